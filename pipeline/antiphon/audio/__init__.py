@@ -1,0 +1,1 @@
+"""Samples and what can be done to them without knowing what they say."""

@@ -1,0 +1,1 @@
+"""Turn-taking as pure functions: no I/O, clock or thread."""

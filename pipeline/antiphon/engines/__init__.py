@@ -1,0 +1,1 @@
+"""The models, behind three small Protocols, and the scheduler that they share."""

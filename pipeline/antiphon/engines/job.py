@@ -1,0 +1,51 @@
+"""What surrounds an engine call without being one of its arguments: urgency, identity and trace notes.
+
+It travels in a context variable, so that the engine Protocols stay small enough to implement in ten lines.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+Notes = dict[str, str | int | float | bool]
+
+
+class Urgency(IntEnum):
+    """Who gets the next free core, lowest first."""
+
+    UNDERRUN = 0  # audio that is about to run dry
+    VERDICT = 1  # a paused reply waits to learn whether it was interrupted
+    WAITING = 2  # a user waits for their first audio
+    NORMAL = 3
+    PARTIAL = 4
+
+
+@dataclass
+class Job:
+    # Asked again at every step, because a reply's urgency changes as its buffer drains.
+    urgency: Callable[[], Urgency] = lambda: Urgency.NORMAL
+    request_id: str | None = None
+    notes: Notes = field(default_factory=dict)
+
+
+_current: ContextVar[Job] = ContextVar("job")
+
+
+def current_job() -> Job:
+    return _current.get(None) or Job()
+
+
+@contextmanager
+def working_on(job: Job) -> Iterator[Job]:
+    token = _current.set(job)
+    try:
+        yield job
+    finally:
+        _current.reset(token)
+
+
+def note(**facts: str | int | float | bool) -> None:
+    """Attach facts, such as token counts or retries, to this call's span in the trace."""
+    current_job().notes.update(facts)

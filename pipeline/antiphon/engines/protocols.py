@@ -1,0 +1,58 @@
+"""What the pipeline needs from a model. Closing a stream cancels the work behind it."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from antiphon.audio.pcm import Samples
+from antiphon.messages import Message, ToolCall
+
+
+@dataclass(frozen=True)
+class Transcript:
+    text: str  # empty when the audio holds no words
+    confidence: float = 1.0  # from 0 to 1; engines that cannot tell leave it at 1
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Mapping[str, object]  # a JSON Schema
+
+
+@dataclass(frozen=True)
+class WordEnd:
+    """`text[:offset]` has been spoken once `seconds` of the stream's audio have played."""
+
+    offset: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Speech:
+    samples: Samples
+    rate: int
+    words: tuple[WordEnd, ...] = ()  # given no later than the audio that they describe
+
+
+class Asr(Protocol):
+    async def transcribe(self, audio: Samples, prefix: str = "") -> Transcript:
+        """All the words in 16 kHz `audio`. `prefix` is a hint: how earlier passes agreed that it begins."""
+
+
+class Llm(Protocol):
+    def stream(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()
+    ) -> AsyncGenerator[str | ToolCall, None]:
+        """The reply to `messages`, as it is written."""
+
+
+class Tts(Protocol):
+    def stream(self, text: str, context: str = "") -> AsyncGenerator[Speech, None]:
+        """`text` aloud. `context` is what the same reply said just before it."""
+
+
+class TurnModel(Protocol):
+    async def score(self, audio: Samples) -> float:
+        """The probability that the speaker of 16 kHz `audio` has finished."""

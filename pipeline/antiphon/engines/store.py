@@ -1,0 +1,158 @@
+"""The model cache: fetch from the hub or a folder, prepare once, then load with no network and no writes."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+import structlog
+from filelock import FileLock
+
+from antiphon.errors import ModelError
+
+MANIFEST = "antiphon.json"
+
+log = structlog.get_logger()
+
+
+class Source:
+    """A model's original files: a local folder or file if `name` is one, and otherwise a hub repository."""
+
+    def __init__(self, name: str, setting: str) -> None:
+        self.name = name
+        self.setting = setting
+        path = Path(name).expanduser()
+        self.local = path.resolve() if path.exists() else None
+        if self.local is None and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+            raise ModelError(f"{setting}: '{name}' is neither an existing path nor a hub name (owner/model)")
+
+    def files(self) -> list[str]:
+        """Every file's path inside the model, with forward slashes."""
+        if self.local:
+            found = (path for path in self.local.rglob("*") if path.is_file())
+            return sorted(path.relative_to(self.local).as_posix() for path in found)
+        import huggingface_hub
+
+        with self._explaining_failure(f"'{self.name}'"):
+            return huggingface_hub.list_repo_files(self.name)
+
+    def fetch(self, file: str) -> Path:
+        """One file, downloaded with a progress bar if it is on the hub."""
+        if self.local:
+            if not (self.local / file).is_file():
+                raise ModelError(f"{self.setting}: {self.local / file} is missing; copy the whole model")
+            return self.local / file
+        import huggingface_hub
+
+        with self._explaining_failure(f"{file} of '{self.name}'"):
+            return Path(huggingface_hub.hf_hub_download(self.name, file))
+
+    def copy(self, file: str, target: Path) -> None:
+        original = self.fetch(file).resolve()
+        try:
+            os.link(original, target)
+        except OSError:
+            shutil.copyfile(original, target)
+
+    def identity(self) -> str:
+        """Changes when a local model does, so that it is converted again."""
+        if not self.local:
+            return self.name
+        stats = [(self.local / file).stat() for file in self.files()] or [self.local.stat()]
+        return repr((self.local, [(stat.st_size, stat.st_mtime_ns) for stat in stats]))
+
+    @contextmanager
+    def _explaining_failure(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
+            reason = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+            raise ModelError(
+                f"{self.setting}: cannot get {what} from the model hub ({reason}); check the name, "
+                "run `antiphon models pull` while online, or name a local copy"
+            ) from error
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    kind: str
+    name: str
+    path: Path
+    size: int
+
+
+class ModelStore:
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = (root or platformdirs.user_cache_path("antiphon", False) / "models").expanduser()
+
+    def prepare(self, kind: str, source: Source, build: Callable[[Path], None], variant: str = "") -> Path:
+        """The folder that `build` filled from `source`, now or in an earlier run.
+
+        `kind` names the runtime format and ends in its version, so a changed converter gets a new folder.
+        `variant` tells apart models that share a source.
+        """
+        name = variant or source.name
+        digest = hashlib.sha256(f"{source.identity()}\n{variant}".encode()).hexdigest()[:10]
+        label = re.sub(r"[^\w.-]", "-", Path(name).name)
+        folder = self.root / f"{kind}--{label}--{digest}"
+        if not folder.is_dir():
+            try:
+                self._build(folder, kind, name, build)
+            except ModelError:
+                raise
+            except OSError as error:
+                raise ModelError(
+                    f"cannot prepare '{name}' in {self.root} ({error}); make room, or set models.dir "
+                    "to a writable folder"
+                ) from error
+            except Exception as error:
+                raise ModelError(f"{source.setting}: cannot convert '{name}' ({error!r})") from error
+        _check_whole(folder)
+        return folder
+
+    def stored(self) -> list[StoredModel]:
+        models = []
+        for path in sorted(self.root.glob(f"[!.]*/{MANIFEST}")):
+            manifest = json.loads(path.read_text("utf-8"))
+            size = sum(manifest["files"].values())
+            models.append(StoredModel(manifest["kind"], manifest["name"], path.parent, size))
+        return models
+
+    def _build(self, folder: Path, kind: str, name: str, build: Callable[[Path], None]) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        # The system drops this lock when its holder dies, and only a whole folder gets the final name.
+        with FileLock(self.root / f".{folder.name}.lock"):
+            if folder.is_dir():
+                return
+            log.info("preparing a model, once", model=name)
+            draft = self.root / f".{folder.name}.draft"
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                build(draft)
+                files = {file.name: file.stat().st_size for file in draft.iterdir()}
+                (draft / MANIFEST).write_text(json.dumps({"kind": kind, "name": name, "files": files}))
+                draft.rename(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+
+
+def _check_whole(folder: Path) -> None:
+    def damaged(name: str) -> ModelError:
+        return ModelError(
+            f"{folder / name} is missing or damaged; delete its folder and run `antiphon models pull`"
+        )
+
+    try:
+        sizes = json.loads((folder / MANIFEST).read_text("utf-8"))["files"]
+    except (OSError, ValueError, KeyError):
+        raise damaged(MANIFEST) from None
+    for name, size in sizes.items():
+        if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+            raise damaged(name)

@@ -1,0 +1,1 @@
+"""From microphone samples to facts about the user's speech."""

@@ -1,0 +1,1 @@
+"""From a stream of text to paced audio, and the record of what was heard."""

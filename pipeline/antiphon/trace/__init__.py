@@ -1,0 +1,1 @@
+"""One record per turn, saying where the wait went."""
