@@ -1,0 +1,119 @@
+"""Turns a Whisper checkpoint in safetensors into CTranslate2's int8 format, with NumPy alone."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+from ctranslate2.specs import WhisperSpec
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from antiphon.engines.store import Source
+from antiphon.errors import ModelError
+
+Weights = dict[str, NDArray[np.float32]]
+
+_SHARD_INDEX = "model.safetensors.index.json"
+
+
+def convert_whisper(source: Source, files: list[str], target: Path) -> None:
+    config = _read_json(source, "config.json")
+    if config.get("model_type") != "whisper" or not {"model.safetensors", _SHARD_INDEX} & set(files):
+        raise ModelError(
+            f"{source.setting}: '{source.name}' is not a Whisper model in safetensors or CTranslate2 "
+            "format; try openai/whisper-base"
+        )
+    source.copy("tokenizer.json", target / "tokenizer.json")
+    shards = ["model.safetensors"]
+    if shards[0] not in files:
+        shards = sorted(set(_read_json(source, _SHARD_INDEX)["weight_map"].values()))
+    weights = {name: array for shard in shards for name, array in _read_shard(source.fetch(shard)).items()}
+
+    spec = WhisperSpec(
+        config["encoder_layers"],
+        config["encoder_attention_heads"],
+        config["decoder_layers"],
+        config["decoder_attention_heads"],
+    )
+    _fill_encoder(spec.encoder, weights)
+    _fill_decoder(spec.decoder, weights)
+    spec.register_vocabulary(_vocabulary(target / "tokenizer.json", config["vocab_size"]))
+    if "generation_config.json" in files:
+        config |= _read_json(source, "generation_config.json")
+    spec.config.suppress_ids = config.get("suppress_tokens") or []
+    spec.config.suppress_ids_begin = config.get("begin_suppress_tokens") or []
+    spec.config.lang_ids = sorted(config.get("lang_to_id", {}).values())
+    spec.validate()
+    spec.optimize("int8")
+    spec.save(str(target))
+
+
+def _read_json(source: Source, file: str) -> Any:
+    return json.loads(source.fetch(file).read_bytes())
+
+
+def _read_shard(path: Path) -> Weights:
+    weights = {}
+    for name, tensor in safetensors.deserialize(path.read_bytes()):
+        if tensor["dtype"] == "BF16":  # which NumPy lacks: it is the top half of a float32
+            array = (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
+        else:
+            array = np.frombuffer(tensor["data"], {"F16": "<f2", "F32": "<f4"}[tensor["dtype"]])
+        weights[name.removeprefix("model.")] = array.astype(np.float32, copy=False).reshape(tensor["shape"])
+    return weights
+
+
+def _vocabulary(tokenizer_file: Path, size: int) -> list[str]:
+    tokenizer = Tokenizer.from_file(str(tokenizer_file))
+    # Older tokenizer files leave out the timestamps, which end the vocabulary in steps of 20 ms.
+    first = tokenizer.token_to_id("<|notimestamps|>") + 1
+    return [tokenizer.id_to_token(token) or f"<|{(token - first) / 50:.2f}|>" for token in range(size)]
+
+
+def _fill_encoder(encoder: Any, weights: Weights) -> None:
+    _fill_linear(encoder.conv1, weights, "encoder.conv1")
+    _fill_linear(encoder.conv2, weights, "encoder.conv2")
+    _fill_stack(encoder, weights, "encoder")
+
+
+def _fill_decoder(decoder: Any, weights: Weights) -> None:
+    decoder.embeddings.weight = weights["decoder.embed_tokens.weight"]
+    decoder.projection.weight = weights.get("proj_out.weight", decoder.embeddings.weight)
+    _fill_stack(decoder, weights, "decoder")
+    for number, layer in enumerate(decoder.layer):
+        name = f"decoder.layers.{number}.encoder_attn"
+        query, key_value, out = layer.attention.linear
+        _fill_norm(layer.attention.layer_norm, weights, f"{name}_layer_norm")
+        _fill_linear(query, weights, f"{name}.q_proj")
+        _fill_linear(key_value, weights, f"{name}.k_proj", f"{name}.v_proj")
+        _fill_linear(out, weights, f"{name}.out_proj")
+
+
+def _fill_stack(stack: Any, weights: Weights, scope: str) -> None:
+    """What the encoder and the decoder have in common."""
+    stack.position_encodings.encodings = weights[f"{scope}.embed_positions.weight"]
+    _fill_norm(stack.layer_norm, weights, f"{scope}.layer_norm")
+    for number, layer in enumerate(stack.layer):
+        name = f"{scope}.layers.{number}"
+        query_key_value, out = layer.self_attention.linear
+        _fill_norm(layer.self_attention.layer_norm, weights, f"{name}.self_attn_layer_norm")
+        _fill_linear(query_key_value, weights, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
+        _fill_linear(out, weights, f"{name}.self_attn.out_proj")
+        _fill_norm(layer.ffn.layer_norm, weights, f"{name}.final_layer_norm")
+        _fill_linear(layer.ffn.linear_0, weights, f"{name}.fc1")
+        _fill_linear(layer.ffn.linear_1, weights, f"{name}.fc2")
+
+
+def _fill_linear(linear: Any, weights: Weights, *names: str) -> None:
+    """Fuse the named layers into one. Whisper's key projections have no bias."""
+    parts = {name: weights[f"{name}.weight"] for name in names}
+    linear.weight = np.concatenate(list(parts.values()))
+    linear.bias = np.concatenate(
+        [weights.get(f"{name}.bias", np.zeros(len(part), np.float32)) for name, part in parts.items()]
+    )
+
+
+def _fill_norm(norm: Any, weights: Weights, name: str) -> None:
+    norm.gamma, norm.beta = weights[f"{name}.weight"], weights[f"{name}.bias"]

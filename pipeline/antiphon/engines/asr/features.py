@@ -1,0 +1,35 @@
+"""Whisper's log-mel features, for a window no longer than the speech needs."""
+
+import numpy as np
+from faster_whisper.feature_extractor import FeatureExtractor
+from numpy.typing import NDArray
+
+from antiphon.audio.pcm import LISTEN_RATE, Samples
+
+HOP = 160
+FRAMES_PER_SECOND = LISTEN_RATE // HOP
+
+_FFT = 400
+_HANN = np.hanning(_FFT + 1)[:-1].astype(np.float32)
+
+
+class LogMel:
+    def __init__(self, bands: int) -> None:
+        filters = FeatureExtractor.get_mel_filters(LISTEN_RATE, _FFT, bands).astype(np.float32)
+        # Each filter covers a few bins. Summing only those keeps BLAS, whose threads would spin on
+        # the other engines' cores, out of the way.
+        band, self._bins = np.nonzero(filters)
+        self._weights = filters[band, self._bins]
+        self._starts = np.searchsorted(band, np.arange(bands))
+
+    def __call__(self, audio: Samples, frames: int) -> NDArray[np.float32]:
+        """The (bands, frames) features of `audio` and then silence, whose frames need no computing."""
+        padded = np.pad(np.pad(audio, (0, _FFT)), (_FFT // 2, 0), "reflect")
+        windows = np.lib.stride_tricks.sliding_window_view(padded, _FFT)[::HOP][:frames]
+        spectrum = np.fft.rfft(windows * _HANN)
+        power = spectrum.real**2 + spectrum.imag**2
+        mel = np.add.reduceat(power[:, self._bins] * self._weights, self._starts, axis=1)
+        log_mel = np.full((len(self._starts), frames), -10, np.float32)
+        log_mel[:, : len(mel)] = np.log10(np.maximum(mel.T, 1e-10))
+        features: NDArray[np.float32] = (np.maximum(log_mel, log_mel.max() - 8) + 4) / 4
+        return features
