@@ -1,0 +1,41 @@
+"""Finds the embedded language model, and converts it the first time."""
+
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from antiphon.engines.llm import chat
+from antiphon.engines.llm.decoder import CONFIG
+from antiphon.engines.store import ModelStore, Source
+from antiphon.errors import ModelError
+from antiphon.settings import LlmSettings
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+def fetch_llm(settings: LlmSettings, store: ModelStore) -> Path:
+    source = Source(settings.model or DEFAULT_MODEL, "llm.model")
+    if source.local and (source.local / CONFIG).is_file():
+        return source.local
+    return store.prepare("llm-onnx-1", source, partial(_build, source))
+
+
+def _build(source: Source, folder: Path) -> None:
+    files = [PurePosixPath(file) for file in source.files()]
+    if builds := [file.parent for file in files if file.name == CONFIG]:
+        # A repository may hold one build for each kind of device.
+        build = min(builds, key=lambda build: ("cpu" not in str(build), "int4" not in str(build), build))
+        for file in files:
+            if file.parent == build and (file.name in (CONFIG, *chat.FILES) or ".onnx" in file.name):
+                source.copy(str(file), folder / file.name)
+    elif PurePosixPath("config.json") in files:
+        from antiphon.engines.llm.convert import convert
+
+        convert(source, folder)
+        for file in files:
+            if str(file) in chat.FILES:
+                source.copy(str(file), folder / file.name)
+    else:
+        raise ModelError(
+            f"llm.model: '{source.name}' holds neither config.json nor {CONFIG}; name a safetensors or ONNX "
+            "Runtime GenAI model, or serve it (GGUF, say) and set llm.engine=openai and llm.base_url"
+        )
