@@ -1,0 +1,160 @@
+"""The embedded voice: Piper, streamed so that a clause starts to sound long before it is all computed."""
+
+import json
+import math
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from piper import PiperConfig
+
+from antiphon.audio.pcm import Samples, level_db, silence
+from antiphon.engines.job import note
+from antiphon.engines.protocols import Speech, WordEnd
+from antiphon.engines.scheduler import Scheduler
+from antiphon.engines.store import ModelStore
+from antiphon.engines.tts import shaping
+from antiphon.engines.tts.piper_graph import write_stages
+from antiphon.engines.tts.piper_model import Model, Stopwatch, Utterance
+from antiphon.engines.tts.piper_source import DEFAULT_VOICE, VoiceSource
+from antiphon.engines.tts.piper_text import FrontEnd, phrases
+from antiphon.errors import EngineError, ModelError
+from antiphon.settings import TtsSettings
+
+T = TypeVar("T")
+
+FIRST_WINDOW, LONGEST_WINDOW, SHORTEST_TAIL = 20, 128, 32  # frames, of about 12 ms
+LEAST_GROWTH = 1.75
+LEVEL_DB = -24  # without noise; real speech comes out about 2 dB louder
+CALIBRATION = "One, 2, 3, 45 and 678."  # every language can read numbers
+MOST_GAIN = 8
+
+
+def fetch_voice(settings: TtsSettings, store: ModelStore) -> Path:
+    voice = VoiceSource(settings.voice or DEFAULT_VOICE)
+
+    def build(folder: Path) -> None:
+        graph, config_file = voice.fetch()
+        config = _read_config(config_file, voice.speaker)
+        contexts = write_stages(graph, folder)
+        gain = _measure_gain(folder, PiperConfig.from_dict(config), contexts)
+        prepared = {"config": config, "contexts": contexts, "gain": gain}
+        (folder / "voice.json").write_text(json.dumps(prepared), "utf-8")
+
+    return store.prepare("piper-1", voice.source, build, voice.variant)
+
+
+class PiperTts:
+    def __init__(self, folder: Path, settings: TtsSettings, scheduler: Scheduler) -> None:
+        prepared = json.loads((folder / "voice.json").read_text("utf-8"))
+        config = PiperConfig.from_dict(prepared["config"])
+        self._model = Model(folder, config, prepared["contexts"])
+        self._front_end = FrontEnd(config, folder.parent)
+        self._gain: float = prepared["gain"]
+        self._rate, self._hop = config.sample_rate, config.hop_length
+        self._speed = settings.speed
+        self._scheduler = scheduler
+
+    async def stream(self, text: str, context: str = "") -> AsyncGenerator[Speech, None]:
+        # `context` is not needed: each phrase starts on its first sound and ends with its own pause.
+        stopwatch = Stopwatch()
+        played = 0
+        for offset, phrase in phrases(text):
+            began = played / self._rate
+            async with aclosing(self._speak(phrase, stopwatch)) as pieces:
+                async for speech in pieces:
+                    note(**{f"{name}_ms": spent / 1000 for name, spent in stopwatch.microseconds.items()})
+                    words = tuple(WordEnd(offset + end.offset, began + end.seconds) for end in speech.words)
+                    played += len(speech.samples)
+                    yield replace(speech, words=words)
+
+    async def _speak(self, text: str, stopwatch: Stopwatch) -> AsyncGenerator[Speech, None]:
+        encoded = await self._run(partial(self._encode, text, stopwatch))
+        if encoded is None:
+            return
+        utterance, word_ends = encoded
+        made = sent = 0
+        async with aclosing(self._windows(utterance)) as windows:
+            async for samples in windows:
+                made += len(samples)
+                if not sent:
+                    samples = shaping.from_onset(samples, self._rate)
+                skipped = made - sent - len(samples)
+                ends = [(offset, max(end - skipped, 0)) for offset, end in word_ends]
+                if made == utterance.frames * self._hop:
+                    pause = silence(round(shaping.pause_after(text) / self._speed * self._rate))
+                    samples = np.concatenate([shaping.until_silence(samples, self._rate), pause])
+                    ends = [(offset, min(end, sent + len(samples))) for offset, end in ends]
+                else:  # the last word waits for the last window, whose trimming may move its end
+                    ends = ends[:-1]
+                if len(samples):
+                    sent += len(samples)
+                    del word_ends[: len(ends)]
+                    yield Speech(
+                        samples, self._rate, tuple(WordEnd(at, end / self._rate) for at, end in ends)
+                    )
+
+    async def _windows(self, utterance: Utterance) -> AsyncGenerator[Samples, None]:
+        """Long windows waste less on context, but each must be ready before the one before has played."""
+        start, size = 0, FIRST_WINDOW
+        while start < utterance.frames:
+            # A short last window would be mostly context, and might hold only part of the closing silence.
+            stop = start + size if start + size + SHORTEST_TAIL <= utterance.frames else utterance.frames
+            asked = time.perf_counter()
+            samples = await self._run(partial(utterance.render, start, stop))
+            times_real_time = len(samples) / self._rate / max(time.perf_counter() - asked, 1e-6)
+            start, size = stop, min(round(size * max(times_real_time / 2, LEAST_GROWTH)), LONGEST_WINDOW)
+            yield shaping.amplify(samples, self._gain)
+
+    def _encode(self, text: str, stopwatch: Stopwatch) -> tuple[Utterance, list[tuple[int, int]]] | None:
+        """The utterance, and for each word its end in characters and in samples."""
+        with stopwatch.timing("front_end"):
+            phrase = self._front_end.read(text)
+        if not phrase.ids:
+            return None
+        utterance = Utterance(self._model, phrase.ids, self._speed, stopwatch)
+        if len(utterance.durations) != len(phrase.ids):
+            return utterance, []
+        elapsed = np.cumsum([0, *utterance.durations]) * self._hop
+        return utterance, [(offset, int(elapsed[count])) for offset, count in phrase.word_ends]
+
+    async def _run(self, step: Callable[[], T]) -> T:
+        try:
+            return await self._scheduler.run(step)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise EngineError(f"tts: the voice failed ({type(error).__name__}); check tts.voice") from error
+
+
+def _read_config(file: Path, speaker: str) -> dict[str, Any]:
+    try:
+        config: dict[str, Any] = json.loads(file.read_text("utf-8-sig"))
+        parsed = PiperConfig.from_dict(config)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ModelError(
+            f"tts.voice: {file} is not a Piper voice's settings; fetch the voice again"
+        ) from None
+    speakers = {str(number): number for number in range(parsed.num_speakers)} | dict(parsed.speaker_id_map)
+    if speaker and speaker not in speakers:
+        examples = ", ".join(list(parsed.speaker_id_map or speakers)[:8])
+        raise ModelError(
+            f"tts.voice: the voice has no speaker '{speaker}'; after the # put one of {examples}"
+        )
+    return config | {"default_speaker_id": speakers.get(speaker, parsed.default_speaker_id)}
+
+
+def _measure_gain(folder: Path, config: PiperConfig, contexts: dict[str, int]) -> float:
+    """Piper scales each sentence by its peak. A stream cannot, so it goes by the voice's usual level."""
+    steady = replace(config, noise_scale=0, noise_w_scale=0)
+    try:
+        ids = FrontEnd(steady, folder.parent).read(CALIBRATION).ids
+    except ImportError as error:
+        raise ModelError(f"tts.voice: this voice's language needs '{error.name}'; install it") from error
+    if not ids:
+        return 1
+    utterance = Utterance(Model(folder, steady, contexts), ids, 1, Stopwatch())
+    return min(math.pow(10, (LEVEL_DB - level_db(utterance.render(0, utterance.frames))) / 20), MOST_GAIN)

@@ -1,0 +1,63 @@
+"""Finds a Piper voice's two files from what `tts.voice` says."""
+
+import re
+import zlib
+from pathlib import Path
+
+from antiphon.engines.store import Source
+from antiphon.errors import ModelError
+
+DEFAULT_VOICE = "en_US-ljspeech-medium"
+CATALOGUE = "rhasspy/piper-voices"
+PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-([\w-]+)-(x_low|low|medium|high)")
+
+
+class VoiceSource:
+    """A Piper name, hub repository, folder or .onnx file, and after a `#` one of its speakers."""
+
+    def __init__(self, voice: str) -> None:
+        name, self.speaker = voice, ""
+        if "#" in voice and not Path(voice).expanduser().exists():
+            name, _, self.speaker = voice.rpartition("#")
+        self.variant = voice
+        self._in_catalogue = ""
+        if not Path(name).expanduser().exists():
+            if parts := PIPER_NAME.fullmatch(name):
+                locale, language, dataset, quality = parts.groups()
+                self._in_catalogue = f"{language}/{locale}/{dataset}/{quality}/{name}.onnx"
+            elif name.endswith(".onnx") or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+                raise ModelError(
+                    f"tts.voice: '{name}' is not an existing path, a hub name (owner/model) "
+                    f"or a Piper name such as {DEFAULT_VOICE}"
+                )
+        self.source = Source(CATALOGUE if self._in_catalogue else name, "tts.voice")
+        if self.source.local and self.source.local.is_file():
+            # The store watches only the file that it is given, and the settings beside it can change too.
+            self.variant += f" ({zlib.crc32(self.fetch()[1].read_bytes()):08x})"
+
+    def fetch(self) -> tuple[Path, Path]:
+        """The graph and its settings."""
+        source = self.source
+        if self._in_catalogue:
+            return source.fetch(self._in_catalogue), source.fetch(f"{self._in_catalogue}.json")
+        if source.local and source.local.is_file():
+            graph = Path(source.name).expanduser()  # unresolved, since a link's target has other neighbours
+            return graph, graph.with_name(
+                self._config_of(graph.name, [f.name for f in graph.parent.iterdir()])
+            )
+        files = source.files()
+        graphs = [file for file in files if file.endswith(".onnx")]
+        if len(graphs) != 1:
+            raise ModelError(
+                f"tts.voice: '{source.name}' holds {len(graphs)} .onnx files; name one Piper voice's file"
+            )
+        config = self._config_of(graphs[0], files)
+        return source.fetch(graphs[0]), source.fetch(config)
+
+    def _config_of(self, graph: str, files: list[str]) -> str:
+        for name in (f"{graph}.json", f"{graph.removesuffix('.onnx')}.json", "config.json"):
+            if name in files:
+                return name
+        raise ModelError(
+            f"tts.voice: '{self.source.name}' comes without {graph}.json; put that file beside it"
+        )
