@@ -1,31 +1,96 @@
-"""How loud the user is, how loud everything else is, and so how loud a sound must be to count."""
+"""Tracks how loud the user is and how loud everything else is.
+
+Levels are taken in blocks of about a syllable, so that a block's peak is the level of whoever
+speaks in it. Two things can stand behind the user: *noise*, which is whatever was not taken for
+their voice, and a *rival*, a much quieter voice that goes on while they are silent.
+"""
 
 from collections import deque
+from statistics import median
+from typing import NamedTuple
 
-SILENT_DB = -75.0
-BLOCK = 20  # frames; about a syllable, so a block's peak is the level of whoever speaks in it
-MARGIN_DB = 3.0
-USER_RANGE_DB = 10.0
+SILENT_DB = -75.0  # nothing this faint is worth telling apart
+BLOCK = 20  # frames: 200 ms
+
+NOISE_CREST_DB = 15.0  # a noise's peaks lie no further than this above its troughs
+HISS_CREST_DB = 4.0
+HEADROOM_DB = 14.0  # a background that is only inferred stays this far below the user
+
+RIVAL_GAP_DB = 9.0  # a voice this far below the user's may be somebody else's
+RIVAL_BLOCKS = 4  # the least evidence for or against a rival
+RIVAL_DISCOUNT_DB = 2.0
+FORGET_BLOCKS = 5  # after this long without any voice, whoever speaks next is the user
+FORGET_RIVAL_BLOCKS = 20  # a television is allowed longer pauses
+
+
+class Heard(NamedTuple):
+    """What is known about one frame."""
+
+    level_db: float
+    speech: bool  # anybody's
+    user: bool
+    echo: bool
 
 
 class Room:
     def __init__(self) -> None:
         self.noise_db = SILENT_DB
-        self.threshold_db = SILENT_DB + MARGIN_DB
-        self._user: deque[float] = deque(maxlen=15)
-        self._others: deque[float] = deque(maxlen=15)
-        self._block: list[float] = []
-        self._voiced = False
+        self.user_db = SILENT_DB  # the user's loud syllables, lately
+        self.background_db = SILENT_DB  # the usual peaks of everything that is not the user
+        self.trough_db = 0.0  # the quietest moment of the last second
+        self._rival_db = SILENT_DB
+        self._block: list[Heard] = []
+        self._troughs: deque[float] = deque(maxlen=5)
+        self._noise_peaks: deque[float] = deque(maxlen=10)
+        self._user_peaks: deque[float] = deque(maxlen=25)
+        self._voice_peaks: deque[float] = deque(maxlen=50)  # every block; SILENT_DB where nobody spoke
+        self._voiceless_blocks = 0
 
-    def hear(self, level: float, voiced: bool) -> None:
-        self._block.append(level)
-        self._voiced |= voiced
+    def hear(self, frame: Heard) -> None:
+        self.trough_db = min(self.trough_db, frame.level_db)
+        self._block.append(frame)
         if len(self._block) < BLOCK:
             return
-        (self._user if self._voiced else self._others).append(max(self._block))
-        self._block, self._voiced = [], False
-        if self._others:
-            self.noise_db = max(SILENT_DB, sorted(self._others)[len(self._others) // 2])
-        self.threshold_db = self.noise_db + MARGIN_DB
-        if self._user:
-            self.threshold_db = min(self.threshold_db, max(self._user) - USER_RANGE_DB)
+        block, self._block = self._block, []
+        self._troughs.append(min(frame.level_db for frame in block))
+        self.trough_db = min(self._troughs)
+        if not any(frame.echo for frame in block):
+            self._learn(block)
+        self._estimate()
+
+    def _learn(self, block: list[Heard]) -> None:
+        voice = max([SILENT_DB, *(frame.level_db for frame in block if frame.speech or frame.user)])
+        self._voice_peaks.append(voice)
+        if any(frame.user for frame in block):
+            self._user_peaks.append(voice)
+        else:
+            self._noise_peaks.append(max(frame.level_db for frame in block))
+        self._voiceless_blocks = 0 if voice > SILENT_DB else self._voiceless_blocks + 1
+        if self._voiceless_blocks >= (FORGET_RIVAL_BLOCKS if self._rival_db > SILENT_DB else FORGET_BLOCKS):
+            self._user_peaks.clear()
+            self._voice_peaks = deque([SILENT_DB] * len(self._voice_peaks), self._voice_peaks.maxlen)
+            self._rival_db = SILENT_DB
+
+    def _estimate(self) -> None:
+        if self._noise_peaks:
+            # The trough brings the estimate down at once when a noise stops.
+            self.noise_db = max(SILENT_DB, min(median(self._noise_peaks), self.trough_db + NOISE_CREST_DB))
+        loudest = sorted(self._user_peaks)[-2:]  # one loud block could be a knock on the microphone
+        self.user_db = loudest[0 if len(self._user_peaks) > 2 else -1] if loudest else SILENT_DB
+        self._find_rival()
+        # Hiss that began with the speech has had no block to itself, but it shows between words.
+        inferred = max(self._rival_db - RIVAL_DISCOUNT_DB, self.trough_db + HISS_CREST_DB)
+        self.background_db = max(self.noise_db, min(inferred, self.user_db - HEADROOM_DB))
+
+    def _find_rival(self) -> None:
+        """Judge the past afresh: what passed for the user is a rival once a louder voice has spoken."""
+        peaks = list(self._voice_peaks)
+        without_user = [
+            peak
+            for i, peak in enumerate(peaks)
+            if max(peaks[max(0, i - 1) : i + 2]) < self.user_db - RIVAL_GAP_DB
+        ]
+        if len(without_user) >= RIVAL_BLOCKS:
+            voices = sorted(peak for peak in without_user if peak > SILENT_DB)
+            persistent = len(voices) >= max(RIVAL_BLOCKS, len(without_user) / 2)
+            self._rival_db = voices[len(voices) * 3 // 4] if persistent else SILENT_DB

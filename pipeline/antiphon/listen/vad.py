@@ -1,5 +1,11 @@
-"""Finds the user's voice in the microphone signal, 10 ms at a time."""
+"""Finds the user's voice in the microphone signal, 10 ms at a time.
 
+Three witnesses must agree. WebRTC's detector says that there is a sound, Silero that it is speech,
+and its level against the room that it is the user's. Level also places both edges, because Silero
+is late to start and slow to stop.
+"""
+
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -7,10 +13,37 @@ import numpy as np
 import webrtcvad
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples, level_db, silence, to_pcm16
-from antiphon.listen.room import Room
+from antiphon.listen.room import SILENT_DB, Heard, Room
 from antiphon.listen.silero import WINDOW
 
 FRAME = 160  # 10 ms at 16 kHz
+MS = LISTEN_RATE // 1000
+
+# Margins over the room's background. It takes most to begin, less to go on, least to trail off.
+BEGIN_DB = 7.5
+GO_ON_DB = 4.5
+TRAIL_DB = 1.0
+DEPTH_DB = 34.0  # further below the user than this is breath or reverberation
+
+# Silero's probabilities. A sound that stands well clear of the room needs little else in its favour.
+CLEAR_DB = 12.0
+BEGIN_CLEAR = 0.25
+BEGIN_UNCLEAR = 0.75
+GO_ON = 0.2
+SPEECH = 0.5
+
+BEGIN_FRAMES = 3  # a click is shorter
+BURST_GAP = 100 * MS  # loud frames this close are one sound, as the "s" and "top" of "stop" are
+STRETCH_GAP = 200 * MS
+PHRASE_GAP = 500 * MS
+LONGEST_TRAIL = 250 * MS
+LONGEST_STIR = 120 * MS
+LONGEST_BACKDATING = 300 * MS
+
+_TAPER = np.hanning(2 * FRAME).astype(np.float32)
+_LOWEST_BIN = 300 * len(_TAPER) // LISTEN_RATE
+_TO_POWER = 2 / len(_TAPER) / float(_TAPER @ _TAPER)
+_LONG_AGO = -LISTEN_RATE
 
 
 @dataclass(frozen=True)
@@ -21,38 +54,99 @@ class Voiced:
     end: int
 
 
+@dataclass
+class _Burst:
+    """A run of frames that are loud enough to be the user."""
+
+    start: int
+    end: int
+    frames: int = 0
+
+
 class VoiceDetector:
     def __init__(self, speech_probability: Callable[[Samples], float]) -> None:
         self._speech_probability = speech_probability
         self._webrtc = webrtcvad.Vad(0)
         self._room = Room()
-        self._pending = silence(0)
+        self._recent = silence(WINDOW + FRAME)
+        self._now = 0
         self._probability = 0.0
-        self._now = self._start = 0
-        self._last_sound = -LISTEN_RATE
+        self._audible_frames = 0
+        self._burst = _Burst(_LONG_AGO, _LONG_AGO)
+        self._stretch = Voiced(_LONG_AGO, _LONG_AGO)
+        self._last_loud_voice = _LONG_AGO
 
     @property
     def stirring(self) -> bool:
-        return self._last_sound == self._now and self._now - self._start <= 12 * FRAME
+        """A sound has just begun that may yet be confirmed as the user's voice."""
+        return (
+            self._stretch.end <= self._burst.start
+            and self._now - self._burst.end < BEGIN_FRAMES * FRAME
+            and self._now - self._burst.start <= LONGEST_STIR
+        )
 
     @property
     def noise_db(self) -> float:
         return self._room.noise_db
 
     def push(self, frame: Samples, echo_db: float = -100.0) -> Voiced | None:
-        self._now += FRAME
-        self._pending = np.concatenate([self._pending, frame])
-        if len(self._pending) >= WINDOW:
-            self._probability = self._speech_probability(self._pending[:WINDOW])
-            self._pending = self._pending[WINDOW:]
-        level = level_db(frame)
+        """Return the stretch of the user's voice that this frame begins or extends, if it does.
+
+        `echo_db` is the level that the assistant's own voice may have in the frame.
+        """
+        self._advance(frame)
+        level = _voice_band_db(self._recent[-2 * FRAME :])
+        margin = level - self._room.background_db
+        echo = echo_db > SILENT_DB and level_db(frame) <= echo_db
         active = self._webrtc.is_speech(to_pcm16(frame), LISTEN_RATE)
-        sound = active and level > max(self._room.threshold_db, echo_db)
-        if sound:
-            if self._now - self._last_sound > 10 * FRAME:
-                self._start = self._now - FRAME
-            self._last_sound = self._now
-        voiced = sound and self._probability > 0.4
-        if level > echo_db:
-            self._room.hear(level, voiced)
-        return Voiced(self._start, self._now) if voiced else None
+        audible = active and not echo and margin > TRAIL_DB and level > self._room.user_db - DEPTH_DB
+        self._audible_frames = self._audible_frames + 1 if audible else 0
+
+        mid_phrase = self._now - self._last_loud_voice <= PHRASE_GAP
+        if audible and margin > (GO_ON_DB if mid_phrase else BEGIN_DB):
+            self._extend_burst()
+        mid_stretch = self._now - self._stretch.end <= STRETCH_GAP
+        voiced = self._goes_on() if mid_stretch else self._begins(level)
+        self._room.hear(Heard(level, speech=self._probability > SPEECH, user=voiced, echo=echo))
+        if not voiced:
+            return None
+
+        if margin > BEGIN_DB:
+            self._last_loud_voice = self._now
+        onset = max(self._burst.start, self._now - LONGEST_BACKDATING, self._stretch.end)
+        self._stretch = Voiced(self._stretch.start if mid_stretch else onset, self._now)
+        return self._stretch
+
+    def _advance(self, frame: Samples) -> None:
+        """Take the frame in, and ask Silero if it completes a window."""
+        self._recent = np.concatenate([self._recent[FRAME:], frame])
+        self._now += FRAME
+        if (beyond := self._now % WINDOW) < FRAME:
+            self._probability = self._speech_probability(self._recent[FRAME - beyond :][:WINDOW])
+
+    def _extend_burst(self) -> None:
+        if self._now - self._burst.end > BURST_GAP:
+            self._burst = _Burst(self._now - FRAME, self._now)
+        self._burst.end = self._now
+        self._burst.frames += 1
+
+    def _begins(self, level: float) -> bool:
+        clear = level - self._room.trough_db > CLEAR_DB
+        return (
+            self._burst.end == self._now
+            and self._burst.frames >= BEGIN_FRAMES
+            and self._probability > (BEGIN_CLEAR if clear else BEGIN_UNCLEAR)
+        )
+
+    def _goes_on(self) -> bool:
+        return (
+            self._audible_frames > 1
+            and self._now - self._burst.end <= LONGEST_TRAIL
+            and self._probability > GO_ON
+        )
+
+
+def _voice_band_db(samples: Samples) -> float:
+    """The level above 300 Hz, which leaves out most of traffic, wind and mains hum."""
+    band = np.fft.rfft(samples * _TAPER)[_LOWEST_BIN:]
+    return 10 * math.log10(float(np.vdot(band, band).real) * _TO_POWER + 1e-10)
