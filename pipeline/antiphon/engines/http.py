@@ -55,7 +55,8 @@ class Route:
             # On exit aiohttp pools a connection whose response has wholly arrived, and closes any other.
             async with await self._send(body, content_type) as response:
                 if response.status >= 300:
-                    raise self.refusal(await response.text(errors="replace"), private, response.status)
+                    answer = await response.text(errors="replace")
+                    raise self.refusal(answer, private, f"answered {response.status}", response.status)
                 yield response
         except (TimeoutError, aiohttp.ClientError) as error:
             # aiohttp's errors carry the request's headers and the proxy's credentials.
@@ -64,14 +65,15 @@ class Route:
     def failure(self, problem: str) -> EngineError:
         return EngineError(f"{self._stage}: {self._url.with_query(None)} {problem}")
 
-    def refusal(self, body: str, private: Iterable[str], status: int | None = None) -> RefusalError:
-        """The server's own error, from a failed response or, with no `status`, from inside a good one."""
+    def refusal(
+        self, body: str, private: Iterable[str], what: str = "reported an error", status: int | None = None
+    ) -> RefusalError:
+        """`what` the server did, with its own reason from `body`, less anything secret or `private`."""
         reason = _reason_in(body)
         for secret in sorted([*self._secrets, *private], key=len, reverse=True):
             if secret in self._secrets or len(secret) > 3:  # anything shorter would match by chance
                 reason = reason.replace(secret, "***")
         reason = " ".join(reason.split())[:QUOTE_LIMIT]
-        what = f"answered {status}" if status else "reported an error"
         quote = f" ({reason})" if reason else ""
         return RefusalError(str(self.failure(f"{what}{quote}; {self._fix_for(status)}")), body)
 

@@ -10,13 +10,14 @@ from antiphon.audio.pcm import Samples, from_pcm16, silence
 
 DEFAULT_RATE = 24_000
 SNIFF = 12  # bytes that tell the formats apart
+MP3_SYNC = rb"\xff[\xfb\xf3\xe3]"  # also a possible sample, so it counts only if the next frame repeats it
+MP3_SNIFF = 1444
 OTHER_TYPES = re.compile(r"^text/|json|mpeg|mp3|mp4|aac|ogg|opus|flac|webm|law|basic|pcm[au]")
 OTHER_OPENINGS = {
     "JSON": rb'\s*\[?\{\s*"[ -~]{4}',
     "a web page": rb"\s*<(?i:!doctype|html)",
     "an event stream": rb"(data|event): ",
-    # Without a tag: a layer III frame header. Quiet PCM often opens with 0xFFFF, which is not one.
-    "MP3": rb"ID3[\x02-\x04]\x00|\xff[\xfb\xf3\xe3][\x10-\xeb].\x00{4}",
+    "MP3": rb"ID3[\x02-\x04]\x00|(" + MP3_SYNC + rb").{20,1440}\1",
     "Ogg": rb"OggS",
     "FLAC": rb"fLaC",
 }
@@ -51,7 +52,7 @@ class PcmStream:
         return np.asarray(samples.reshape(-1, self._channels).mean(axis=1), np.float32)
 
     def _begin(self) -> bool:
-        if len(self._pending) < SNIFF:
+        if len(self._pending) < (MP3_SNIFF if re.match(MP3_SYNC, self._pending) else SNIFF):
             return False
         for name, opening in OTHER_OPENINGS.items():
             if re.match(opening, self._pending, re.DOTALL):

@@ -32,7 +32,8 @@ class RemoteTts:
         has_spoken = False
         async with self._route.post(body, "application/json", [text]) as response:
             if response.content_type.endswith("json"):
-                raise self._route.refusal(await response.text(errors="replace"), [text])
+                answer = await response.text(errors="replace")
+                raise self._route.refusal(answer, [text], "sent JSON instead of audio")
             audio = PcmStream(response.headers)
             try:
                 async for piece in response.content.iter_any():
