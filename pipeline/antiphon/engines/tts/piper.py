@@ -19,7 +19,7 @@ from antiphon.engines.protocols import Speech, WordEnd
 from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.store import ModelStore
 from antiphon.engines.tts import shaping
-from antiphon.engines.tts.piper_graph import write_stages
+from antiphon.engines.tts.piper_graph import Cut, write_stages
 from antiphon.engines.tts.piper_model import Model, Stopwatch, Utterance
 from antiphon.engines.tts.piper_source import DEFAULT_VOICE, VoiceSource
 from antiphon.engines.tts.piper_text import FrontEnd, phrases
@@ -29,7 +29,7 @@ from antiphon.settings import TtsSettings
 T = TypeVar("T")
 
 FIRST_WINDOW, LONGEST_WINDOW, SHORTEST_TAIL = 20, 128, 32  # frames, of about 12 ms
-LEAST_GROWTH = 1.75
+LEAST_GROWTH = 1.4
 LEVEL_DB = -24  # without noise; real speech comes out about 2 dB louder
 CALIBRATION = "One, 2, 3, 45 and 678."  # every language can read numbers
 MOST_GAIN = 8
@@ -41,19 +41,19 @@ def fetch_voice(settings: TtsSettings, store: ModelStore) -> Path:
     def build(folder: Path) -> None:
         graph, config_file = voice.fetch()
         config = _read_config(config_file, voice.speaker)
-        contexts = write_stages(graph, folder)
-        gain = _measure_gain(folder, PiperConfig.from_dict(config), contexts)
-        prepared = {"config": config, "contexts": contexts, "gain": gain}
+        cuts = write_stages(graph, folder)
+        gain = _measure_gain(folder, PiperConfig.from_dict(config), cuts)
+        prepared = {"config": config, "cuts": cuts, "gain": gain}
         (folder / "voice.json").write_text(json.dumps(prepared), "utf-8")
 
-    return store.prepare("piper-1", voice.source, build, voice.variant)
+    return store.prepare("piper-2", voice.source, build, voice.variant)
 
 
 class PiperTts:
     def __init__(self, folder: Path, settings: TtsSettings, scheduler: Scheduler) -> None:
         prepared = json.loads((folder / "voice.json").read_text("utf-8"))
         config = PiperConfig.from_dict(prepared["config"])
-        self._model = Model(folder, config, prepared["contexts"])
+        self._model = Model(folder, config, [Cut(*cut) for cut in prepared["cuts"]])
         self._front_end = FrontEnd(config, folder.parent)
         self._gain: float = prepared["gain"]
         self._rate, self._hop = config.sample_rate, config.hop_length
@@ -147,7 +147,7 @@ def _read_config(file: Path, speaker: str) -> dict[str, Any]:
     return config | {"default_speaker_id": speakers.get(speaker, parsed.default_speaker_id)}
 
 
-def _measure_gain(folder: Path, config: PiperConfig, contexts: dict[str, int]) -> float:
+def _measure_gain(folder: Path, config: PiperConfig, cuts: list[Cut]) -> float:
     """Piper scales each sentence by its peak. A stream cannot, so it goes by the voice's usual level."""
     steady = replace(config, noise_scale=0, noise_w_scale=0)
     try:
@@ -156,5 +156,5 @@ def _measure_gain(folder: Path, config: PiperConfig, contexts: dict[str, int]) -
         raise ModelError(f"tts.voice: this voice's language needs '{error.name}'; install it") from error
     if not ids:
         return 1
-    utterance = Utterance(Model(folder, steady, contexts), ids, 1, Stopwatch())
+    utterance = Utterance(Model(folder, steady, cuts), ids, 1, Stopwatch())
     return min(math.pow(10, (LEVEL_DB - level_db(utterance.render(0, utterance.frames))) / 20), MOST_GAIN)

@@ -1,13 +1,16 @@
-"""Cuts a Piper (VITS) graph into the part that needs the whole text and the two that can run in windows.
+"""Cuts a Piper (VITS) graph into the part that needs the whole text and those that can run in windows.
 
-    phonemes -> encoder -> prior -> flow -> latent -> vocoder -> audio
+    phonemes -> encoder -> flow -> coarse vocoder -> fine vocoder -> audio
 
+A window must be computed with context on either side, which is then thrown away. The flow needs about 32
+frames, the coarse vocoder 11 and the fine one 2, while their cost runs the other way: hence three stages.
 The cuts are found from the graph's structure, since node names change with the exporter.
 """
 
 import math
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 import onnxruntime
@@ -26,31 +29,33 @@ class UnfamiliarGraphError(Exception):
     """It can only run whole."""
 
 
-def write_stages(original: Path, folder: Path) -> dict[str, int]:
-    """Write the stages' graphs, and return the frames of context that each windowed one needs a side.
+class Cut(NamedTuple):
+    name: str
+    context: int  # input positions that a window needs on each side
+    upsampling: int  # output positions for each of those
 
-    A graph that cannot be cut is written whole as the encoder, and has no windowed stages.
-    """
+
+def write_stages(original: Path, folder: Path) -> list[Cut]:
+    """Write each stage's graph. One that cannot be cut is written whole, as the encoder."""
     model = onnx.load(original)
     audio = model.graph.output[0].name
     ceilings = [node.output[0] for node in model.graph.node if node.op_type == "Ceil"]
-    if len(ceilings) == 1:
-        model.graph.node.append(onnx.helper.make_node("Identity", ceilings, [DURATIONS]))
     timing = [DURATIONS] if len(ceilings) == 1 else []
+    if timing:
+        model.graph.node.append(onnx.helper.make_node("Identity", ceilings, timing))
     nodes = list(model.graph.node)
     try:
-        prior, latent = _find_prior(nodes), _find_latent(nodes)
-        framed, flow_context = _trace(nodes, prior, latent)
-        also_framed, vocoder_context = _trace(nodes, latent, audio)
-        if also_framed != [latent]:
-            raise UnfamiliarGraphError
+        prior, (latent, coarse) = _find_prior(nodes), _find_vocoder(nodes)
+        masks = _find_masks(nodes, prior, latent)
+        stages = {"flow": ([prior, *masks], latent), "coarse": ([latent], coarse), "fine": ([coarse], audio)}
+        cuts = [Cut(name, *_measure(nodes, inputs, output)) for name, (inputs, output) in stages.items()]
     except UnfamiliarGraphError:
         _write(model, [], [audio, *timing], folder / "encoder.onnx")
-        return {}
-    _write(model, [], [*framed, *timing], folder / "encoder.onnx")
-    _write(model, framed, [latent], folder / "flow.onnx")
-    _write(model, [latent], [audio], folder / "vocoder.onnx")
-    return {"flow": flow_context, "vocoder": vocoder_context}
+        return []
+    _write(model, [], [prior, *masks, *timing], folder / "encoder.onnx")
+    for name, (inputs, output) in stages.items():
+        _write(model, inputs, [output], folder / f"{name}.onnx")
+    return cuts
 
 
 def _find_prior(nodes: list[NodeProto]) -> str:
@@ -63,41 +68,55 @@ def _find_prior(nodes: list[NodeProto]) -> str:
     raise UnfamiliarGraphError
 
 
-def _find_latent(nodes: list[NodeProto]) -> str:
-    """What enters the convolution before the first upsampling."""
+def _find_vocoder(nodes: list[NodeProto]) -> tuple[str, str]:
+    """What enters the convolution before the first upsampling, and what enters the second upsampling."""
     makers = {output: node for node in nodes for output in node.output}
-    node = next((node for node in nodes if node.op_type == "ConvTranspose"), None)
+    upsamplers = [node for node in nodes if node.op_type == "ConvTranspose"]
+    node = upsamplers[0] if len(upsamplers) > 1 else None
     while node and node.input:
         if node.op_type == "Conv":
-            return str(node.input[0])
+            return node.input[0], upsamplers[1].input[0]
         node = makers.get(node.input[0])
     raise UnfamiliarGraphError
 
 
-def _trace(nodes: list[NodeProto], start: str, end: str) -> tuple[list[str], int]:
-    """The frame-by-frame inputs of the stage from `start` to `end`, and how many frames it sees each way."""
-    from_text = _downstream(nodes, TEXT_INPUTS)
-    reach, upsampling, inputs = {start: 0.0}, {start: 1}, [start]
-    for node in _upstream(nodes, [end], [start]):
+def _find_masks(nodes: list[NodeProto], prior: str, latent: str) -> list[str]:
+    """The flow multiplies by a mask of the frames in use, which the encoder casts from booleans."""
+    from_prior = _downstream(nodes, [prior])
+    factors = {
+        name
+        for node in _upstream(nodes, [latent], [prior])
+        if node.op_type == "Mul" and node.output[0] in from_prior
+        for name in node.input
+    }
+    candidates = (factors - from_prior) & _downstream(nodes, TEXT_INPUTS)
+    return [node.output[0] for node in nodes if node.op_type == "Cast" and node.output[0] in candidates]
+
+
+def _measure(nodes: list[NodeProto], inputs: list[str], end: str) -> tuple[int, int]:
+    """How far each way the stage from `inputs` to `end` sees, and by how much it upsamples."""
+    reach, upsampling = dict.fromkeys(inputs, 0.0), dict.fromkeys(inputs, 1)
+    for node in _upstream(nodes, [end], inputs):
+        if any(name in TEXT_INPUTS for name in node.input):
+            raise UnfamiliarGraphError
         known = [name for name in node.input if name in reach]
         if not known:
             continue
         if node.op_type not in LOCAL_OPS:
             raise UnfamiliarGraphError
-        inputs += [name for name in node.input if name in from_text and name not in (*known, *inputs)]
-        frames, scale = max(reach[name] for name in known), upsampling[known[0]]
+        seen, scale = max(reach[name] for name in known), upsampling[known[0]]
         if node.op_type in ("Conv", "ConvTranspose"):
             shape = {attribute.name: attribute.ints[0] for attribute in node.attribute if attribute.ints}
             if "kernel_shape" not in shape:
                 raise UnfamiliarGraphError
             span, padding = (shape["kernel_shape"] - 1) * shape.get("dilations", 1), shape.get("pads", 0)
             scale *= shape.get("strides", 1)
-            frames += max(padding, span - padding) / scale
+            seen += max(padding, span - padding) / scale
         for name in node.output:
-            reach[name], upsampling[name] = frames, scale
+            reach[name], upsampling[name] = seen, scale
     if end not in reach:
         raise UnfamiliarGraphError
-    return inputs, math.ceil(reach[end])
+    return math.ceil(reach[end]), upsampling[end]
 
 
 def _downstream(nodes: list[NodeProto], sources: Collection[str]) -> set[str]:

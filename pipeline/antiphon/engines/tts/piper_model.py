@@ -1,8 +1,9 @@
 """Runs the stages of a prepared Piper voice. Every method blocks, on one thread."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from piper import PiperConfig
 
 from antiphon.audio.pcm import Samples
 from antiphon.engines.onnx_session import open_session
-from antiphon.engines.tts.piper_graph import DURATIONS
+from antiphon.engines.tts.piper_graph import DURATIONS, Cut
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -32,32 +33,23 @@ class Stopwatch:
 
 
 class Stage:
-    def __init__(self, path: Path, speaker: int, context: int = 0) -> None:
-        self.context = context
+    def __init__(self, path: Path, speaker: int) -> None:
         self._session = open_session(path)
         self._outputs = [output.name for output in self._session.get_outputs()]
-        has_speakers = any(value.name == "sid" for value in self._session.get_inputs())
-        self._speaker = {"sid": np.array([speaker], np.int64)} if has_speakers else {}
+        self._inputs = [value.name for value in self._session.get_inputs()]
+        self._speaker = {"sid": np.array([speaker], np.int64)}
 
     def run(self, inputs: Tensors) -> Tensors:
-        return dict(zip(self._outputs, self._session.run(None, inputs | self._speaker), strict=True))
-
-    def run_window(self, inputs: Tensors, start: int, stop: int) -> Tensors:
-        """What `run` would give for these frames, at the cost of only them and their context."""
-        first, last = max(start - self.context, 0), min(stop + self.context, _length(inputs))
-        outputs = self.run({name: np.ascontiguousarray(x[..., first:last]) for name, x in inputs.items()})
-        scale = _length(outputs) // (last - first)
-        return {name: x[..., (start - first) * scale : (stop - first) * scale] for name, x in outputs.items()}
+        offered = inputs | self._speaker
+        outputs = self._session.run(None, {name: offered[name] for name in self._inputs})
+        return dict(zip(self._outputs, outputs, strict=True))
 
 
 class Model:
-    def __init__(self, folder: Path, config: PiperConfig, contexts: Mapping[str, int]) -> None:
+    def __init__(self, folder: Path, config: PiperConfig, cuts: Sequence[Cut]) -> None:
         self.config = config
-        speaker = config.default_speaker_id
-        self.encoder = Stage(folder / "encoder.onnx", speaker)
-        self.windowed = {
-            name: Stage(folder / f"{name}.onnx", speaker, size) for name, size in contexts.items()
-        }
+        self.encoder = Stage(folder / "encoder.onnx", config.default_speaker_id)
+        self.windowed = [(cut, Stage(folder / f"{cut.name}.onnx", config.default_speaker_id)) for cut in cuts]
 
 
 class Utterance:
@@ -72,34 +64,38 @@ class Utterance:
             "scales": np.array(scales, np.float32),
         }
         with stopwatch.timing("acoustic"):
-            self._encoded = model.encoder.run(inputs)
-        self._model, self._stopwatch = model, stopwatch
-        self._latent: Tensors = {}
-        self._hop = config.hop_length
-        self.durations = self._encoded.pop(DURATIONS, np.zeros(0)).ravel()  # frames per id, if known
-        self.frames = _length(self._encoded) // (1 if model.windowed else self._hop)
+            encoded = model.encoder.run(inputs)
+        self.durations = encoded.pop(DURATIONS, np.zeros(0)).ravel()  # frames per id, if known
+        self._stages, self._stopwatch, self._hop = model.windowed, stopwatch, config.hop_length
+        # For the encoder and then each stage: its output so far, and how long that will be in the end.
+        self._made: list[Tensors] = [encoded, *({} for _ in self._stages)]
+        self._lengths = [_length(encoded)]
+        for cut, _ in self._stages:
+            self._lengths.append(self._lengths[-1] * cut.upsampling)
+        self.frames = self._lengths[-1] // self._hop
 
     def render(self, start: int, stop: int) -> Samples:
-        if not self._model.windowed:
-            return _samples(self._encoded)[start * self._hop : stop * self._hop]
-        vocoder = self._model.windowed["vocoder"]
-        with self._stopwatch.timing("acoustic"):
-            self._extend_latent(min(stop + vocoder.context, self.frames))
-        with self._stopwatch.timing("vocoder"):
-            return _samples(vocoder.run_window(self._latent, start, stop))
+        (audio,) = self._output(len(self._stages), stop * self._hop).values()
+        return audio.ravel()[start * self._hop : stop * self._hop]
 
-    def _extend_latent(self, needed: int) -> None:
-        flow = self._model.windowed["flow"]
-        if not self._latent:
-            self._latent = flow.run_window(self._encoded, 0, needed)
-        elif (known := _length(self._latent)) < needed:
-            more = flow.run_window(self._encoded, known, min(max(needed, known + FLOW_BATCH), self.frames))
-            self._latent = {name: np.concatenate([x, more[name]], -1) for name, x in self._latent.items()}
+    def _output(self, depth: int, needed: int) -> Tensors:
+        """A stage's output as far as `needed`, running it and those before it only on what is missing."""
+        made = self._made[depth]
+        if _length(made) >= needed:
+            return made
+        cut, stage = self._stages[depth - 1]
+        start, end = _length(made) // cut.upsampling, self._lengths[depth - 1]
+        ahead = FLOW_BATCH if start and cut.name == "flow" else 0
+        stop = max(math.ceil(needed / cut.upsampling), start + ahead)
+        first, last = max(start - cut.context, 0), min(stop + cut.context, end)
+        inputs = self._output(depth - 1, last)
+        with self._stopwatch.timing("acoustic" if cut.name == "flow" else "vocoder"):
+            outputs = stage.run({name: x[..., first:last].copy() for name, x in inputs.items()})
+        exact = slice((start - first) * cut.upsampling, (stop - first) * cut.upsampling)
+        for name, x in outputs.items():
+            made[name] = np.concatenate([made[name], x[..., exact]], -1) if start else x[..., exact]
+        return made
 
 
 def _length(tensors: Tensors) -> int:
-    return int(next(iter(tensors.values())).shape[-1])
-
-
-def _samples(tensors: Tensors) -> Samples:
-    return next(iter(tensors.values())).ravel()
+    return next((int(x.shape[-1]) for x in tensors.values()), 0)
