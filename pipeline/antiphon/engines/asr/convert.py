@@ -56,7 +56,7 @@ def _read_json(source: Source, file: str) -> Any:
 
 def _read_shard(path: Path) -> Weights:
     weights = {}
-    for name, tensor in safetensors.deserialize(path.read_bytes()):
+    for name, tensor in safetensors.deserialize(path.read_bytes()):  # type: ignore[no-untyped-call]
         if tensor["dtype"] == "BF16":  # which NumPy lacks: it is the top half of a float32
             array = (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
         else:
@@ -66,10 +66,11 @@ def _read_shard(path: Path) -> Weights:
 
 
 def _vocabulary(tokenizer_file: Path, size: int) -> list[str]:
-    tokenizer = Tokenizer.from_file(str(tokenizer_file))
+    ids = Tokenizer.from_file(str(tokenizer_file)).get_vocab()
+    tokens = {number: token for token, number in ids.items()}
     # Older tokenizer files leave out the timestamps, which end the vocabulary in steps of 20 ms.
-    first = tokenizer.token_to_id("<|notimestamps|>") + 1
-    return [tokenizer.id_to_token(token) or f"<|{(token - first) / 50:.2f}|>" for token in range(size)]
+    first = ids["<|notimestamps|>"] + 1
+    return [tokens.get(number, f"<|{(number - first) / 50:.2f}|>") for number in range(size)]
 
 
 def _fill_encoder(encoder: Any, weights: Weights) -> None:

@@ -12,12 +12,15 @@ _SPARE_WORDS = 12
 _LETTERS_PER_WORD = 8  # what an unbroken run, such as a script without spaces, counts as
 _SYLLABLE_SIGN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")  # kana, Han and Hangul
 
-_SOUND_TAG = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|（[^）]*）?|【[^】]*】?|\*[^*\s][^*]*\*|[♪♫]+")
+# A tag holds no digit, unlike an area code or a sum, and a token limit may have left it open.
+_SOUND_TAG = re.compile(r"[\[(（【][^\])）】\d]*(?:[\])）】]|$)|\*[^*\s\d][^*\d]*\*|[♪♫]+")
+_SPEAKER_CHANGE = re.compile(r"^(- |-(?=[^\W\d])|>> ?)")  # as subtitles mark it
 
 
 def spoken_words(text: str) -> str:
     """`text` without sound tags such as "[Music]", or nothing if no word is left."""
     text = " ".join(_SOUND_TAG.sub(" ", text).split())
+    text = _SPEAKER_CHANGE.sub("", text)
     return text if any(character.isalnum() for character in text) else ""
 
 

@@ -1,62 +1,138 @@
-"""Whisper on CTranslate2, encoding a window that fits the speech instead of 30 s of padding."""
+"""Embedded speech recognition: Whisper on a window that fits the speech, instead of 30 s of padding."""
 
-import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-import ctranslate2
-from tokenizers import Tokenizer
+import numpy as np
 
-from antiphon.audio.pcm import Samples
-from antiphon.engines.asr.features import HOP, LogMel
+from antiphon.audio.pcm import LISTEN_RATE, Samples
+from antiphon.engines.asr.guard import spoken_words
+from antiphon.engines.asr.loops import cut_loop, repeats_itself
+from antiphon.engines.asr.pieces import split_at_pauses
+from antiphon.engines.asr.whisper_model import MOST_TOKENS, Decoded, WhisperModel
+from antiphon.engines.job import note
 from antiphon.engines.protocols import Transcript
 from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.store import ModelStore, Source
+from antiphon.errors import EngineError, ModelError
 from antiphon.settings import AsrSettings
+
+T = TypeVar("T")
 
 DEFAULT_MODEL = "openai/whisper-base"
 
+_RUNTIME_FILES = ("model.bin", "config.json", "tokenizer.json", "vocabulary.json", "vocabulary.txt")
+
+_PADDING_S = 3
+_RETRY_PADDING_S = 12
+_SPARE_TOKENS = 8
+_TOKENS_PER_SECOND = {"en": 8}
+_OTHER_TOKENS_PER_SECOND = 16  # the vocabulary spells other languages in smaller pieces
+
+# Attention makes a full window cost more per second, in a step that cannot be interrupted.
+_LONGEST = 13 * LISTEN_RATE
+_SHORTEST = LISTEN_RATE // 20
+_SILENT_PEAK = 2 / 32768
+_LOWEST_PEAK = 0.25
+
+# Low, because one real word alone can get a probability of 0.2 and a no-speech estimate of 0.6.
+_LEAST_BELIEF = 0.06
+
 
 def fetch_whisper(settings: AsrSettings, store: ModelStore) -> Path:
+    """A folder that CTranslate2 can load, downloaded and converted first if need be."""
     source = Source(settings.model or DEFAULT_MODEL, "asr.model")
+    if source.local and not source.local.is_dir():
+        raise ModelError(f"asr.model: {source.local} is a file; name the model's folder")
+    if source.local and (source.local / "model.bin").is_file():
+        return source.fetch("tokenizer.json").parent
 
     def build(target: Path) -> None:
-        from antiphon.engines.asr.convert import convert_whisper
+        files = source.files()
+        if "model.bin" in files:
+            for file in {"tokenizer.json", *files} & set(_RUNTIME_FILES):
+                source.copy(file, target / file)
+        else:
+            # CTranslate2's model specs import torch wherever it is installed, which takes seconds.
+            from antiphon.engines.asr.convert import convert_whisper
 
-        convert_whisper(source, source.files(), target)
+            convert_whisper(source, files, target)
 
-    return store.prepare("whisper-ct2-1", source, build)
+    return store.prepare("whisper-ct2-2", source, build)
 
 
 class WhisperAsr:
     def __init__(self, folder: Path, settings: AsrSettings, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self._model = ctranslate2.models.Whisper(
-            str(folder), compute_type="int8", intra_threads=1, inter_threads=scheduler.cores
-        )
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._log_mel = LogMel(self._model.n_mels)
-        self._prompt = [
-            "<|startoftranscript|>",
-            f"<|{settings.language}|>",
-            "<|transcribe|>",
-            "<|notimestamps|>",
-        ]
+        # A pass leaves cores for another beside it. Workers share one copy of the weights.
+        self._threads = min(max(scheduler.cores // 3, 1), 4)
+        self._model = WhisperModel(folder, settings, self._threads, scheduler.cores // self._threads)
+        self._tokens_per_second = _TOKENS_PER_SECOND.get(self._model.language or "", _OTHER_TOKENS_PER_SECOND)
 
     async def transcribe(self, audio: Samples, prefix: str = "") -> Transcript:
-        frames = min(len(audio) // HOP + 500, 3000)
-        encoded = await self._scheduler.run(
-            lambda: self._model.encode(ctranslate2.StorageView.from_array(self._log_mel(audio, frames)[None]))
-        )
-        (result,) = await self._scheduler.run(
-            lambda: self._model.generate(
-                encoded,
-                [self._prompt],
-                beam_size=1,
-                max_length=2 * (8 + len(audio) // 2000),
-                return_scores=True,
-                return_no_speech_prob=True,
-            )
-        )
-        if result.no_speech_prob > 0.6:
-            return Transcript("")
-        return Transcript(self._tokenizer.decode(result.sequences_ids[0]).strip(), math.exp(result.scores[0]))
+        """`prefix` goes unused: CTranslate2 takes as long over a forced token as over a free one."""
+        language = self._model.language
+        heard, retries = [], 0
+        pieces = split_at_pauses(np.nan_to_num(audio, posinf=0, neginf=0), _LONGEST)
+        for piece in filter(_has_sound, pieces):
+            limit = _SPARE_TOKENS + self._tokens_per_second * len(piece) // LISTEN_RATE
+            decoded, spoken_in = await self._pass(piece, language, _PADDING_S, limit)
+            if _may_be_a_loop(decoded):
+                # Given a longer silence, the model seldom repeats what was said only once.
+                retries += 1
+                decoded, _ = await self._pass(piece, spoken_in, _RETRY_PADDING_S, min(2 * limit, MOST_TOKENS))
+            if (transcript := _words_in(decoded)).text:
+                heard.append(transcript)
+                language = spoken_in
+        note(retries=retries)
+        return _joined(heard)
+
+    async def _pass(
+        self, audio: Samples, language: str | None, padding_s: float, limit: int
+    ) -> tuple[Decoded, str]:
+        encoded = await self._run(lambda: self._model.encode(_raised(audio), padding_s))
+        language = language or await self._run(partial(self._model.detect_language, encoded))
+        decode = partial(self._model.decode, encoded, language, len(audio) / LISTEN_RATE, limit)
+        return await self._run(decode), language
+
+    async def _run(self, step: Callable[[], T]) -> T:
+        try:
+            return await self._scheduler.run(step, self._threads)
+        except (RuntimeError, MemoryError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise EngineError(f"Whisper failed ({reason}); free some memory, or change asr.model") from error
+
+
+def _has_sound(audio: Samples) -> bool:
+    return len(audio) >= _SHORTEST and float(np.ptp(audio)) > 2 * _SILENT_PEAK
+
+
+def _raised(audio: Samples) -> Samples:
+    """Whisper's features keep the absolute level, and it takes faint speech for background."""
+    centred: Samples = audio - audio.mean()
+    peak = float(np.abs(centred).max())
+    return centred * np.float32(min(max(peak, _LOWEST_PEAK), 1) / peak)
+
+
+def _may_be_a_loop(decoded: Decoded) -> bool:
+    text = spoken_words(decoded.text)
+    return bool(text) and (decoded.ran_on or repeats_itself(text))
+
+
+def _words_in(decoded: Decoded) -> Transcript:
+    if decoded.probability * (1 - decoded.no_speech) < _LEAST_BELIEF:
+        return Transcript("", 0.0)
+    text, confidence = spoken_words(decoded.text.replace("\ufffd", "")), decoded.probability
+    if decoded.ran_on:
+        # A loop predicts itself, so its probability says little.
+        text, confidence = cut_loop(text), confidence / 4
+    return Transcript(text, confidence)
+
+
+def _joined(parts: list[Transcript]) -> Transcript:
+    if not parts:
+        return Transcript("", 0.0)
+    confidence = np.average([part.confidence for part in parts], weights=[len(part.text) for part in parts])
+    return Transcript(" ".join(part.text for part in parts), float(confidence))
