@@ -15,7 +15,8 @@ from tokenizers.decoders import DecodeStream
 from antiphon.errors import EngineError, ModelError
 from antiphon.messages import Message
 
-FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
+TEMPLATE = "chat_template.jinja"  # older models keep it in their tokenizer's config instead
+FILES = ("tokenizer.json", "tokenizer_config.json", TEMPLATE)
 
 
 class ChatFormat:
@@ -29,7 +30,8 @@ class ChatFormat:
         except Exception as error:  # tokenizers raises plain Exception
             reason = str(error).partition("\n")[0]
             raise ModelError(
-                f"llm.model: the tokenizer or chat template in {folder} is unusable ({reason}); fetch it again"
+                f"llm.model: {folder} has a tokenizer or chat template that is "
+                f"unusable ({reason}); fetch it again"
             ) from error
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
@@ -64,7 +66,7 @@ class ChatFormat:
 
 
 def _template_text(folder: Path, config: dict[str, Any]) -> str:
-    if (file := folder / "chat_template.jinja").is_file():
+    if (file := folder / TEMPLATE).is_file():
         return file.read_text("utf-8")
     template = config.get("chat_template")
     if isinstance(template, list):

@@ -11,10 +11,12 @@ from onnx import TensorProto
 from antiphon.engines.llm.checkpoint import Architecture, Weights
 from antiphon.engines.llm.decoder import CONFIG, WANTED
 from antiphon.engines.llm.graph import CONTRIB, Graph
-from antiphon.engines.llm.quantise import BLOCK, quantise
+from antiphon.engines.llm.quantise import BLOCK_SIZES, quantise
 from antiphon.engines.store import Source
 
 EMBEDDINGS = "model.embed_tokens"
+# The head and the value projections are a sixth of SmolLM2-360M, but at four bits they cause half its error.
+SENSITIVE_BITS = 8
 
 
 def convert(source: Source, folder: Path) -> None:
@@ -61,29 +63,28 @@ class _Transformer:
             layer = f"model.layers.{number}"
             normed = self.norm(hidden, f"{layer}.input_layernorm")
             hidden = self.op("Add", hidden, self.attend(normed, number))
+            if number == self.shape.layers - 1:
+                # The cache is complete. The rest, with the huge head, is only for logits that are read.
+                wanted = self.graph.input(WANTED, TensorProto.INT64, ["wanted"])
+                hidden = self.op("Gather", hidden, wanted, axis=1)
             normed = self.norm(hidden, f"{layer}.post_attention_layernorm")
             hidden = self.op("Add", hidden, self.feed_forward(normed, f"{layer}.mlp"))
 
-        # The head is the largest matrix, so it runs only for the positions whose logits are read.
-        wanted = self.op("Gather", hidden, self.graph.input(WANTED, TensorProto.INT64, ["wanted"]), axis=1)
         head = "lm_head" if "lm_head.weight" in self.weights.shapes else EMBEDDINGS
-        logits = self.linear(self.norm(wanted, "model.norm"), head)
+        logits = self.linear(self.norm(hidden, "model.norm"), head, SENSITIVE_BITS)
         self.op("Identity", logits, outputs=[self.graph.output("logits", [1, "wanted", "vocabulary"])])
 
     def embed(self) -> str:
         # Not quantised: the table is mapped from disk, so only the rows in use take memory.
-        table = self.graph.weight(
-            rows.astype(np.float16) for rows in self.weights.rows(f"{EMBEDDINGS}.weight")
-        )
-        return self.op("Cast", self.op("Gather", table, self.tokens), to=TensorProto.FLOAT)
+        table = (rows.astype(np.float16) for rows in self.weights.rows(f"{EMBEDDINGS}.weight"))
+        return self.op("Cast", self.op("Gather", self.graph.weight(table), self.tokens), to=TensorProto.FLOAT)
 
     def attend(self, hidden: str, number: int) -> str:
         name, shape = f"model.layers.{number}.self_attn", self.shape
+        query, key = self.linear(hidden, f"{name}.q_proj"), self.linear(hidden, f"{name}.k_proj")
+        value = self.linear(hidden, f"{name}.v_proj", SENSITIVE_BITS)
         if f"{name}.q_norm.weight" in self.weights.shapes:
-            query, key, value = (self.linear(hidden, f"{name}.{part}_proj") for part in "qkv")
             query, key = self.norm_heads(query, f"{name}.q_norm"), self.norm_heads(key, f"{name}.k_norm")
-        else:
-            query, key, value = self.linear(hidden, *(f"{name}.{part}_proj" for part in "qkv")), "", ""
         cache: list[int | str] = [1, shape.kv_heads, "capacity", shape.head_size]
         parts = ("key", "value")
         past = [
@@ -102,10 +103,9 @@ class _Transformer:
         return self.linear(attended, f"{name}.o_proj")
 
     def feed_forward(self, hidden: str, name: str) -> str:
-        gate = self.op(
-            "QuickGelu", self.linear(hidden, f"{name}.gate_proj"), domain=CONTRIB, alpha=1.0
-        )  # SiLU
-        return self.linear(self.op("Mul", gate, self.linear(hidden, f"{name}.up_proj")), f"{name}.down_proj")
+        gate, up = self.linear(hidden, f"{name}.gate_proj"), self.linear(hidden, f"{name}.up_proj")
+        silu = self.op("QuickGelu", gate, domain=CONTRIB, alpha=1.0)
+        return self.linear(self.op("Mul", silu, up), f"{name}.down_proj")
 
     def norm(self, hidden: str, name: str) -> str:
         gain = self.graph.weight([self.weights.vector(f"{name}.weight")])
@@ -115,31 +115,26 @@ class _Transformer:
         heads = self.op("Reshape", hidden, self.graph.integers([0, 0, -1, self.shape.head_size]))
         return self.op("Reshape", self.norm(heads, name), self.graph.integers([0, 0, -1]))
 
-    def linear(self, hidden: str, *names: str) -> str:
-        """One product with the named layers' matrices, stacked."""
-        bits = 4
-        width = self.weights.shapes[f"{names[0]}.weight"][1]
+    def linear(self, hidden: str, name: str, bits: int = 4) -> str:
+        height, width = self.weights.shapes[f"{name}.weight"]
         scales = []
 
         def codes() -> Iterator[NDArray[np.uint8]]:
-            for name in names:
-                for rows in self.weights.rows(f"{name}.weight"):
-                    packed, scale = quantise(rows, bits)
-                    scales.append(scale.reshape(len(rows), -1))
-                    yield packed.reshape(len(rows), -1, packed.shape[-1])
+            for rows in self.weights.rows(f"{name}.weight"):
+                packed, scale = quantise(rows, bits)
+                scales.append(scale)
+                yield packed
 
         product = self.op(
             "MatMulNBits",
             *(hidden, self.graph.weight(codes()), self.graph.weight(scales)),
             domain=CONTRIB,
             K=width,
-            N=sum(map(len, scales)),
+            N=height,
             bits=bits,
-            block_size=BLOCK,
+            block_size=BLOCK_SIZES[bits],
             accuracy_level=4,  # int8 arithmetic
         )
-        if f"{names[0]}.bias" not in self.weights.shapes:
+        if f"{name}.bias" not in self.weights.shapes:
             return product
-        return self.op(
-            "Add", product, self.graph.weight(self.weights.vector(f"{name}.bias") for name in names)
-        )
+        return self.op("Add", product, self.graph.weight([self.weights.vector(f"{name}.bias")]))

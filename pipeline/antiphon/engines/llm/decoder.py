@@ -4,10 +4,12 @@ import json
 import math
 import mmap
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from onnxruntime import IOBinding
 
 from antiphon.engines.onnx_session import open_session
 from antiphon.errors import ModelError
@@ -18,14 +20,13 @@ WANTED = "logit_positions"  # an input of the graphs that we write; ready-made o
 Logits = NDArray[np.float32]
 
 
+@dataclass(eq=False)
 class KvCache:
     """The keys and values of `tokens`. Shortening that list is all it takes to rewind."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[np.floating]) -> None:
-        self.tokens: list[int] = []
-        # Pages become resident as they are written. NumPy would ask for huge ones, and each spans whole heads.
-        memory = mmap.mmap(-1, math.prod(shape) * dtype.itemsize)
-        self.tensors = np.frombuffer(memory, dtype).reshape(shape)  # tensor, batch, head, position, channel
+    tensors: NDArray[np.floating]  # tensor, batch, head, position, channel
+    binding: IOBinding  # points the graph's past and present alike at `tensors`
+    tokens: list[int] = field(default_factory=list)
 
     def copy_from(self, other: "KvCache", length: int) -> None:
         """Grow to the first `length` tokens of `other`, which begins with what this already holds."""
@@ -63,7 +64,17 @@ class Decoder:
 
     def new_cache(self) -> KvCache:
         half = self._inputs[self._pasts[0]] == "tensor(float16)"
-        return KvCache((len(self._pasts), *self._tensor_shape), np.dtype(np.float16 if half else np.float32))
+        dtype = np.dtype(np.float16 if half else np.float32)
+        shape = (len(self._pasts), *self._tensor_shape)
+        # Small pages become resident as they are written. NumPy asks for huge ones, which all soon would.
+        tensors = np.frombuffer(mmap.mmap(-1, math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+        binding = self._session.io_binding()
+        binding.bind_output("logits")
+        for past, present, tensor in zip(self._pasts, self._presents, tensors, strict=True):
+            place = ("cpu", 0, dtype, tensor.shape, tensor.ctypes.data)
+            binding.bind_input(past, *place)
+            binding.bind_output(present, *place)
+        return KvCache(tensors, binding)
 
     def read(self, cache: KvCache, tokens: Sequence[int]) -> None:
         """Append `tokens` to the cache."""
@@ -71,7 +82,8 @@ class Decoder:
 
     def predict(self, cache: KvCache, tokens: Sequence[int]) -> Logits:
         """Append `tokens` to the cache, and score every token that could follow them."""
-        return self._run(cache, tokens, wanted=[len(tokens) - 1])[0, -1].astype(np.float32)
+        logits: Logits = self._run(cache, tokens, wanted=[len(tokens) - 1])[0, -1]
+        return logits
 
     def _run(self, cache: KvCache, tokens: Sequence[int], wanted: list[int]) -> Logits:
         start, end = len(cache.tokens), len(cache.tokens) + len(tokens)
@@ -81,15 +93,9 @@ class Decoder:
             "position_ids": np.arange(start, end, dtype=np.int64)[None],
             WANTED: np.array(wanted, np.int64),
         }
-        binding = self._session.io_binding()
         for name in feed.keys() & self._inputs.keys():
-            binding.bind_cpu_input(name, feed[name])
-        binding.bind_output("logits")
-        for past, present, tensor in zip(self._pasts, self._presents, cache.tensors, strict=True):
-            place = ("cpu", 0, tensor.dtype, tensor.shape, tensor.ctypes.data)
-            binding.bind_input(past, *place)
-            binding.bind_output(present, *place)
-        self._session.run_with_iobinding(binding)
+            cache.binding.bind_cpu_input(name, feed[name])
+        cache.binding.bind_output("logits")  # afresh, since its shape changes
+        self._session.run_with_iobinding(cache.binding)
         cache.tokens += tokens
-        logits: Logits = binding.get_outputs()[0].numpy()
-        return logits
+        return np.asarray(cache.binding.get_outputs()[0].numpy(), np.float32)

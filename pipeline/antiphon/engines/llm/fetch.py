@@ -16,7 +16,7 @@ def fetch_llm(settings: LlmSettings, store: ModelStore) -> Path:
     source = Source(settings.model or DEFAULT_MODEL, "llm.model")
     if source.local and (source.local / CONFIG).is_file():
         return source.local
-    return store.prepare("llm-onnx-1", source, partial(_build, source))
+    return store.prepare("llm-onnx-2", source, partial(_build, source))
 
 
 def _build(source: Source, folder: Path) -> None:
@@ -31,9 +31,9 @@ def _build(source: Source, folder: Path) -> None:
         from antiphon.engines.llm.convert import convert
 
         convert(source, folder)
-        for file in files:
-            if str(file) in chat.FILES:
-                source.copy(str(file), folder / file.name)
+        for name in chat.FILES:
+            if name != chat.TEMPLATE or PurePosixPath(name) in files:
+                source.copy(name, folder / name)
     else:
         raise ModelError(
             f"llm.model: '{source.name}' holds neither config.json nor {CONFIG}; name a safetensors or ONNX "

@@ -1,4 +1,4 @@
-"""Lends KV caches to conversations. History is the truth: a cache is trusted only as far as its tokens match."""
+"""Lends KV caches to conversations. History is the truth: a cache counts only as far as it matches."""
 
 import asyncio
 import contextlib
