@@ -3,9 +3,12 @@
 import numpy as np
 
 from antiphon.audio.pcm import level_db
+from antiphon.listen.vad import FRAME
+
+RATE = 16_000
 
 
-def hum(seconds, level_db=-20, rate=16_000):
+def hum(seconds, level_db=-20, rate=RATE):
     """A vowel-like buzz with sharp edges. Its pitch and loudness waver, as no machine's would."""
     time = np.arange(round(seconds * rate)) / rate
     phase = 2 * np.pi * np.cumsum(150 + 30 * np.sin(2 * np.pi * 1.3 * time)) / rate
@@ -17,3 +20,18 @@ def hum(seconds, level_db=-20, rate=16_000):
 def loudness_model(above_db=-50):
     """Stands in for `Silero().stream()`: every loud window is speech."""
     return lambda window: float(level_db(window) > above_db)
+
+
+def quiet(seconds):
+    return np.zeros(round(seconds * RATE), np.float32)
+
+
+def hiss(seconds, level_db):
+    return np.random.default_rng(0).normal(0, 10 ** (level_db / 20), round(seconds * RATE)).astype(np.float32)
+
+
+def stretches(detector, audio, echo_db=-100.0):
+    """Feed a voice detector; return the (start, end) seconds of each stretch that it reports."""
+    frames = audio[: len(audio) // FRAME * FRAME].reshape(-1, FRAME)
+    ends = {voiced.start: voiced.end for frame in frames if (voiced := detector.push(frame, echo_db))}
+    return [(start / RATE, end / RATE) for start, end in ends.items()]

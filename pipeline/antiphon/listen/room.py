@@ -11,15 +11,20 @@ from typing import NamedTuple
 
 SILENT_DB = -75.0  # nothing this faint is worth telling apart
 BLOCK = 20  # frames: 200 ms
+SECOND = 5  # blocks
+
+SPEECH = 0.5
+CERTAIN = 0.95
 
 NOISE_CREST_DB = 15.0  # a noise's peaks lie no further than this above its troughs
-HISS_CREST_DB = 4.0
+HISS_CREST_DB = 4.0  # and a steady hiss's about this far
 HEADROOM_DB = 14.0  # a background that is only inferred stays this far below the user
 
 RIVAL_GAP_DB = 9.0  # a voice this far below the user's may be somebody else's
 RIVAL_BLOCKS = 4  # the least evidence for or against a rival
-RIVAL_DISCOUNT_DB = 2.0
-FORGET_BLOCKS = 5  # after this long without any voice, whoever speaks next is the user
+LATE_RIVAL_BLOCKS = 8  # the same, when the user spoke before the room could be heard
+RIVAL_DISCOUNT_DB = 2.0  # from its loud syllables to its usual ones
+FORGET_BLOCKS = 8  # after this long without any voice, whoever speaks next is the user
 FORGET_RIVAL_BLOCKS = 20  # a television is allowed longer pauses
 
 
@@ -27,7 +32,7 @@ class Heard(NamedTuple):
     """What is known about one frame."""
 
     level_db: float
-    speech: bool  # anybody's
+    probability: float  # of speech, anybody's
     user: bool
     echo: bool
 
@@ -40,11 +45,18 @@ class Room:
         self.trough_db = 0.0  # the quietest moment of the last second
         self._rival_db = SILENT_DB
         self._block: list[Heard] = []
-        self._troughs: deque[float] = deque(maxlen=5)
-        self._noise_peaks: deque[float] = deque(maxlen=10)
-        self._user_peaks: deque[float] = deque(maxlen=25)
-        self._voice_peaks: deque[float] = deque(maxlen=50)  # every block; SILENT_DB where nobody spoke
+        self._troughs: deque[float] = deque(maxlen=SECOND)
+        self._noise_peaks: deque[float] = deque(maxlen=2 * SECOND)
+        self._user_peaks: deque[float] = deque(maxlen=5 * SECOND)
+        self._voice_peaks: deque[float] = deque(maxlen=10 * SECOND)  # SILENT_DB where nobody spoke
         self._voiceless_blocks = 0
+        # Which blocks of noise sounded like speech. A room is not trusted before it has been heard.
+        self._babble = deque([True] * 3, maxlen=5 * SECOND)
+
+    @property
+    def babbling(self) -> bool:
+        """Whether there is speech in the room that is not the user's."""
+        return self._rival_db > SILENT_DB or sum(self._babble) > len(self._babble) / 4
 
     def hear(self, frame: Heard) -> None:
         self.trough_db = min(self.trough_db, frame.level_db)
@@ -59,17 +71,28 @@ class Room:
         self._estimate()
 
     def _learn(self, block: list[Heard]) -> None:
-        voice = max([SILENT_DB, *(frame.level_db for frame in block if frame.speech or frame.user)])
+        spoken = [frame.level_db for frame in block if frame.user or frame.probability > SPEECH]
+        voice = max([SILENT_DB, *spoken])
         self._voice_peaks.append(voice)
-        if any(frame.user for frame in block):
+        if any(frame.user for frame in block) and not self._opened_on_babble(block):
             self._user_peaks.append(voice)
         else:
             self._noise_peaks.append(max(frame.level_db for frame in block))
+            self._babble.append(voice > SILENT_DB)
         self._voiceless_blocks = 0 if voice > SILENT_DB else self._voiceless_blocks + 1
         if self._voiceless_blocks >= (FORGET_RIVAL_BLOCKS if self._rival_db > SILENT_DB else FORGET_BLOCKS):
             self._user_peaks.clear()
             self._voice_peaks = deque([SILENT_DB] * len(self._voice_peaks), self._voice_peaks.maxlen)
             self._rival_db = SILENT_DB
+
+    def _opened_on_babble(self, block: list[Heard]) -> bool:
+        """A crowd passes for the user until there is a noise to compare with, but it never dips."""
+        return (
+            not self._noise_peaks
+            and len(self._troughs) == SECOND
+            and self.user_db < self.trough_db + NOISE_CREST_DB
+            and median(frame.probability for frame in block) < CERTAIN
+        )
 
     def _estimate(self) -> None:
         if self._noise_peaks:
@@ -79,18 +102,29 @@ class Room:
         self.user_db = loudest[0 if len(self._user_peaks) > 2 else -1] if loudest else SILENT_DB
         self._find_rival()
         # Hiss that began with the speech has had no block to itself, but it shows between words.
-        inferred = max(self._rival_db - RIVAL_DISCOUNT_DB, self.trough_db + HISS_CREST_DB)
-        self.background_db = max(self.noise_db, min(inferred, self.user_db - HEADROOM_DB))
+        latest_voice = max([SILENT_DB, *self._voice_peaks][-SECOND:])
+        hiss = min(self.trough_db + HISS_CREST_DB, latest_voice - HEADROOM_DB)
+        rival = min(self._rival_db - RIVAL_DISCOUNT_DB, self.user_db - HEADROOM_DB)
+        self.background_db = max(self.noise_db, hiss, rival)
 
     def _find_rival(self) -> None:
         """Judge the past afresh: what passed for the user is a rival once a louder voice has spoken."""
         peaks = list(self._voice_peaks)
-        without_user = [
-            peak
-            for i, peak in enumerate(peaks)
-            if max(peaks[max(0, i - 1) : i + 2]) < self.user_db - RIVAL_GAP_DB
-        ]
-        if len(without_user) >= RIVAL_BLOCKS:
-            voices = sorted(peak for peak in without_user if peak > SILENT_DB)
-            persistent = len(voices) >= max(RIVAL_BLOCKS, len(without_user) / 2)
-            self._rival_db = voices[len(voices) * 3 // 4] if persistent else SILENT_DB
+        soft = self.user_db - RIVAL_GAP_DB
+        apart = [i for i in range(len(peaks)) if max(peaks[max(0, i - 1) : i + 2]) < soft]
+        if len(apart) < RIVAL_BLOCKS:
+            return
+        if self._rival_db == SILENT_DB:
+            # A soft voice that only follows the loud one is the user trailing off, or the next speaker.
+            user_last = max((i for i, peak in enumerate(peaks) if peak >= soft), default=0)
+            before = [peaks[i] for i in apart if i < user_last]
+            if not (_mostly_voices(before) if before else len(apart) >= LATE_RIVAL_BLOCKS):
+                return
+        others = [peaks[i] for i in apart]
+        voices = sorted(peak for peak in others if peak > SILENT_DB)
+        persistent = len(voices) >= RIVAL_BLOCKS and _mostly_voices(others)
+        self._rival_db = voices[len(voices) * 3 // 4] if persistent else SILENT_DB
+
+
+def _mostly_voices(peaks: list[float]) -> bool:
+    return sum(peak > SILENT_DB for peak in peaks) >= len(peaks) / 2

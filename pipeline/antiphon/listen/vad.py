@@ -23,14 +23,14 @@ MS = LISTEN_RATE // 1000
 BEGIN_DB = 7.5
 GO_ON_DB = 4.5
 TRAIL_DB = 1.0
+SURE_DB = 2.0  # enough when Silero is sure, in a room that does not fool it
 DEPTH_DB = 34.0  # further below the user than this is breath or reverberation
 
 # Silero's probabilities. A sound that stands well clear of the room needs little else in its favour.
 CLEAR_DB = 12.0
 BEGIN_CLEAR = 0.25
-BEGIN_UNCLEAR = 0.75
+SURE = 0.75
 GO_ON = 0.2
-SPEECH = 0.5
 
 BEGIN_FRAMES = 3  # a click is shorter
 BURST_GAP = 100 * MS  # loud frames this close are one sound, as the "s" and "top" of "stop" are
@@ -98,16 +98,16 @@ class VoiceDetector:
         level = _voice_band_db(self._recent[-2 * FRAME :])
         margin = level - self._room.background_db
         echo = echo_db > SILENT_DB and level_db(frame) <= echo_db
-        active = self._webrtc.is_speech(to_pcm16(frame), LISTEN_RATE)
+        mid_stretch = self._now - self._stretch.end <= STRETCH_GAP
+        # WebRTC's detector tires of a long, soft sound, so it has a say only in beginnings.
+        active = self._webrtc.is_speech(to_pcm16(frame), LISTEN_RATE) or mid_stretch
         audible = active and not echo and margin > TRAIL_DB and level > self._room.user_db - DEPTH_DB
         self._audible_frames = self._audible_frames + 1 if audible else 0
 
-        mid_phrase = self._now - self._last_loud_voice <= PHRASE_GAP
-        if audible and margin > (GO_ON_DB if mid_phrase else BEGIN_DB):
+        if audible and margin > self._margin_needed():
             self._extend_burst()
-        mid_stretch = self._now - self._stretch.end <= STRETCH_GAP
         voiced = self._goes_on() if mid_stretch else self._begins(level)
-        self._room.hear(Heard(level, speech=self._probability > SPEECH, user=voiced, echo=echo))
+        self._room.hear(Heard(level, self._probability, user=voiced, echo=echo))
         if not voiced:
             return None
 
@@ -124,6 +124,11 @@ class VoiceDetector:
         if (beyond := self._now % WINDOW) < FRAME:
             self._probability = self._speech_probability(self._recent[FRAME - beyond :][:WINDOW])
 
+    def _margin_needed(self) -> float:
+        if self._probability > SURE and not self._room.babbling:
+            return SURE_DB
+        return GO_ON_DB if self._now - self._last_loud_voice <= PHRASE_GAP else BEGIN_DB
+
     def _extend_burst(self) -> None:
         if self._now - self._burst.end > BURST_GAP:
             self._burst = _Burst(self._now - FRAME, self._now)
@@ -135,7 +140,7 @@ class VoiceDetector:
         return (
             self._burst.end == self._now
             and self._burst.frames >= BEGIN_FRAMES
-            and self._probability > (BEGIN_CLEAR if clear else BEGIN_UNCLEAR)
+            and self._probability > (BEGIN_CLEAR if clear else SURE)
         )
 
     def _goes_on(self) -> bool:
