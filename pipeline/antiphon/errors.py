@@ -1,5 +1,7 @@
 """Failures that a user can act on. Each message is one line that names the cause and the fix."""
 
+import structlog
+
 
 class AntiphonError(Exception):
     """Shown to the user as it is, without a traceback."""
@@ -23,3 +25,20 @@ class EngineError(AntiphonError):
 
 class ContextOverflowError(EngineError):
     """The prompt does not fit the language model; a shorter one may."""
+
+
+class RequestError(AntiphonError):
+    """A client asked for something that cannot be done. The call goes on."""
+
+    def __init__(self, code: str, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.param = param
+
+
+def describe(error: Exception) -> str:
+    """One line for the user. Anything that is not an AntiphonError is a bug, and is logged in full."""
+    if isinstance(error, AntiphonError):
+        return str(error)
+    structlog.get_logger().error("unexpected failure", exc_info=error)
+    return f"unexpected {type(error).__name__}; the log has the details"

@@ -11,7 +11,6 @@ DEFAULT_PROMPT = (
     "in plain words, without lists or formatting."
 )
 
-Milliseconds = Annotated[int, Field(ge=0)]
 Seconds = Annotated[float, Field(gt=0)]
 
 
@@ -54,6 +53,11 @@ class AsrSettings(EngineSettings):
     hotwords: tuple[str, ...] = ()
     partials: bool | None = None  # unset: only when embedded, since a server may charge for each
 
+    @field_validator("language")
+    @classmethod
+    def _without_region(cls, language: str) -> str:
+        return language.lower().replace("_", "-").partition("-")[0]
+
 
 class LlmSettings(EngineSettings):
     system_prompt: str = DEFAULT_PROMPT
@@ -75,6 +79,52 @@ class TtsSettings(EngineSettings):
     pronunciations: dict[str, str] = {}
 
 
+class WordSettings(Section):
+    """Each list that is given replaces the language's own."""
+
+    acknowledgements: tuple[str, ...] | None = None
+    answers: tuple[str, ...] | None = None
+    stop: tuple[str, ...] | None = None
+    unfinished: tuple[str, ...] | None = None
+    openers: tuple[str, ...] | None = None
+
+
+class TurnSettings(Section):
+    model: str | None = None
+    eagerness: Annotated[float, Field(ge=0, le=1)] = 0.5
+    min_wait_ms: Annotated[int, Field(ge=100)] = 250
+    max_wait_ms: Annotated[int, Field(ge=100)] = 2800
+    max_length_s: Annotated[float, Field(ge=1)] = 120
+    speculate: bool = True
+    echo_guard: bool = True
+    reprompt: str = ""
+    words: dict[str, WordSettings] = {}
+
+    @model_validator(mode="after")
+    def _floor_is_below_ceiling(self) -> Self:
+        if self.min_wait_ms > self.max_wait_ms:
+            raise ValueError("min_wait_ms should be at most max_wait_ms")
+        return self
+
+
+class TraceSettings(Section):
+    dir: Path = Path("traces")
+    text: bool = True
+
+
+class ServerSettings(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8765
+    max_calls: Annotated[int, Field(ge=1)] | None = None
+    api_key: SecretStr | None = None
+
+
+class LogSettings(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["console", "json"] = "console"
+    text: bool = False
+
+
 class ModelSettings(Section):
     dir: Path | None = None
 
@@ -83,4 +133,8 @@ class Settings(Section):
     asr: AsrSettings = AsrSettings()
     llm: LlmSettings = LlmSettings()
     tts: TtsSettings = TtsSettings()
+    turn: TurnSettings = TurnSettings()
+    traces: TraceSettings = TraceSettings()
+    server: ServerSettings = ServerSettings()
+    log: LogSettings = LogSettings()
     models: ModelSettings = ModelSettings()

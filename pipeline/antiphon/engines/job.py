@@ -46,6 +46,11 @@ def working_on(job: Job) -> Iterator[Job]:
         _current.reset(token)
 
 
+def adopt_job(job: Job) -> None:
+    """For the rest of this task. A generator needs this, since it may be closed from another context."""
+    _current.set(job)
+
+
 def note(**facts: str | int | float | bool) -> None:
     """Attach facts, such as token counts or retries, to this call's span in the trace."""
     current_job().notes.update(facts)

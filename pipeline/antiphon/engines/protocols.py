@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from antiphon.audio.pcm import Samples
 from antiphon.messages import Message, ToolCall
@@ -46,6 +46,13 @@ class Llm(Protocol):
         self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()
     ) -> AsyncGenerator[str | ToolCall, None]:
         """The reply to `messages`, as it is written."""
+
+
+@runtime_checkable
+class Prefills(Protocol):
+    """A language model that can read a conversation before it is asked to continue it."""
+
+    async def prefill(self, messages: Sequence[Message]) -> None: ...
 
 
 class Tts(Protocol):

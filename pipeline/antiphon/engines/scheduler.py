@@ -8,7 +8,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,6 +34,7 @@ class _Step:
     cores: int
     urgency: Callable[[], Urgency]
     result: asyncio.Future[Any]
+    over: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Scheduler:
@@ -60,7 +61,7 @@ class Scheduler:
         self._waiting.append(step)
         self._dispatch()
         try:
-            return await asyncio.shield(result)
+            return await result
         except asyncio.CancelledError:
             await self._abandon(step)
             raise
@@ -75,7 +76,7 @@ class Scheduler:
             self._dispatch()
         while step in self._running:
             with contextlib.suppress(asyncio.CancelledError):
-                await asyncio.wait([step.result])
+                await step.over.wait()
 
     def _dispatch(self) -> None:
         while self._waiting:
@@ -104,8 +105,12 @@ class Scheduler:
 
     def _finish(self, step: _Step, value: object, error: Exception | None) -> None:
         self._running.remove(step)
-        if error is None:
+        step.over.set()
+        if step.result.cancelled():
+            pass
+        elif error is None:
             step.result.set_result(value)
         else:
             step.result.set_exception(error)
-        self._dispatch()
+        # The step's owner wakes first, so its next step is not overtaken by less urgent work.
+        step.result.get_loop().call_soon(self._dispatch)

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -123,6 +123,21 @@ class ModelStore:
             size = sum(manifest["files"].values())
             models.append(StoredModel(manifest["kind"], manifest["name"], path.parent, size))
         return models
+
+    def was_unavailable(self, name: str) -> bool:
+        return self._marker(name).exists()
+
+    def remember_unavailable(self, name: str, unavailable: bool) -> None:
+        """For an optional model, so that later starts do not wait on the hub for it."""
+        with suppress(OSError):
+            if unavailable:
+                self.root.mkdir(parents=True, exist_ok=True)
+                self._marker(name).touch()
+            else:
+                self._marker(name).unlink()
+
+    def _marker(self, name: str) -> Path:
+        return self.root / f".{name.replace('/', '--')}.unavailable"
 
     def _build(self, folder: Path, kind: str, name: str, build: Callable[[Path], None]) -> None:
         self.root.mkdir(parents=True, exist_ok=True)

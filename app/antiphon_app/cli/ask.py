@@ -1,0 +1,70 @@
+"""`antiphon ask`: one spoken turn from a file."""
+
+import asyncio
+import json
+from argparse import Namespace
+from pathlib import Path
+
+from antiphon.audio.files import read_speech
+from antiphon.audio.pcm import CALL_RATE, Samples, to_wav
+from antiphon.errors import AudioError
+from antiphon.settings import Settings
+from antiphon.trace.record import Record
+from antiphon_app.recorded_call import Answer, ask_aloud, synthesise
+from antiphon_app.startup import start_assistant
+
+SAMPLE_QUESTION = "What is the capital of France?"
+
+STAGE_NAMES = {
+    "endpoint": "waiting for the turn to end",
+    "queue": "between stages",
+    "asr": "transcription",
+    "llm": "first token",
+    "chunk": "first speakable text",
+    "tts": "first audio packet",
+    "playout": "playout",
+}
+
+
+def run(args: Namespace, settings: Settings) -> None:
+    question = read_speech(args.audio, CALL_RATE) if args.audio else None
+    if args.out and (args.out.is_dir() or not args.out.parent.is_dir()):
+        raise AudioError(f"cannot write {args.out}; --out takes a file in a folder that exists")
+    answer = asyncio.run(_ask(question, str(args.audio or "the sample question"), settings))
+    if args.json:
+        print(json.dumps({"transcript": answer.transcript, "reply": answer.reply, "trace": answer.trace}))
+    else:
+        print(f"You:      {answer.transcript}\nAntiphon: {answer.reply}\n\n{_timing(answer.trace)}")
+    if args.out:
+        _save(answer.audio, args.out)
+
+
+async def _ask(question: Samples | None, name: str, settings: Settings) -> Answer:
+    async with start_assistant(settings) as assistant:
+        if question is None:
+            question = await synthesise(assistant.engines.tts, SAMPLE_QUESTION)
+        return await ask_aloud(assistant, question, name)
+
+
+def _timing(trace: Record) -> str:
+    """Stages overlap, so each has a time that it took and a time that it made the user wait."""
+    if trace["first_audio_ms"] is None:
+        return "Nothing audible was said."
+    took = {
+        s["name"]: s["end_ms"] - s["start_ms"] for s in trace["spans"] if s["end_ms"] and not s["discarded"]
+    }
+    lines = [f"{'':38}{'took':>6}{'waited':>10}"]
+    for stage, waited in trace["stages"].items():
+        lines.append(
+            f"{stage:<10}{STAGE_NAMES.get(stage, ''):<28}{took.get(stage, waited):6.0f}{waited:10.0f} ms"
+        )
+    return "\n".join(
+        [*lines, f"{'first audio, from the end of speech':<44}{trace['first_audio_ms']:10.0f} ms"]
+    )
+
+
+def _save(audio: Samples, path: Path) -> None:
+    try:
+        path.write_bytes(to_wav(audio, CALL_RATE))
+    except OSError as error:
+        raise AudioError(f"cannot write {path} ({error.strerror}); choose another --out") from None

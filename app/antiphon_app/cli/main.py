@@ -1,0 +1,57 @@
+"""Parses the command line, and turns every expected failure into one line."""
+
+import argparse
+import importlib
+import io
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from antiphon.config import load_settings
+from antiphon.errors import AntiphonError
+from antiphon_app.logs import configure_logs
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("antiphon", description="A self-hosted, full-duplex voice assistant.")
+    parser.add_argument("--version", action="version", version=f"antiphon {version('antiphon')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        group = sub.add_argument_group("settings (may be repeated)")
+        group.add_argument("--config", action="append", default=[], metavar="FILE_OR_PROFILE")
+        group.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE")
+        return sub
+
+    serve = command("serve", "take calls over the OpenAI Realtime protocol")
+    serve.add_argument("--host", help="the address to listen on (default 127.0.0.1)")
+    serve.add_argument("--port", help="(default 8765)")
+
+    ask = command("ask", "answer one spoken question from a file")
+    ask.add_argument("audio", nargs="?", type=Path, help="a recording (default: a synthesised question)")
+    ask.add_argument("--out", type=Path, metavar="WAV", help="save the spoken answer")
+    ask.add_argument("--json", action="store_true", help="print transcript, reply and trace as JSON")
+
+    models = command("models", "fetch the models that the settings name, or list those fetched")
+    models.add_argument("action", choices=["pull", "list"])
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a Windows pipe cannot carry every character
+    flags = [f"server.{name}={value}" for name in ("host", "port") if (value := getattr(args, name, None))]
+    try:
+        settings = load_settings(args.config, args.set + flags)
+        configure_logs(settings.log, calls=args.command == "serve")
+        # Imported late, so that each command loads only the libraries that it uses.
+        status: int | None = importlib.import_module(f"antiphon_app.cli.{args.command}").run(args, settings)
+    except AntiphonError as error:
+        print(f"antiphon: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status or 0

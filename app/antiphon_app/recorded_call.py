@@ -1,0 +1,85 @@
+"""Plays a recording into a session as a microphone would, and collects the answer."""
+
+import asyncio
+import itertools
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from antiphon import events
+from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples, silence
+from antiphon.audio.resample import resample
+from antiphon.engines.protocols import Tts
+from antiphon.errors import AudioError, EngineError
+from antiphon.listen.ear import Ear
+from antiphon.listen.vad import VoiceDetector
+from antiphon.session import Session
+from antiphon.trace.record import Record
+from antiphon_app.startup import Assistant
+
+PACKET = CALL_RATE // 50
+ENDLESS_MS = 10**9
+
+
+@dataclass(frozen=True)
+class Answer:
+    transcript: str
+    reply: str
+    audio: Samples
+    trace: Record
+
+
+async def synthesise(tts: Tts, text: str) -> Samples:
+    async with aclosing(tts.stream(text)) as stream:
+        pieces = [speech async for speech in stream]
+    if not pieces:
+        raise EngineError("the voice gave no audio; check tts.voice")
+    return resample(np.concatenate([piece.samples for piece in pieces]), pieces[0].rate, CALL_RATE)
+
+
+async def ask_aloud(assistant: Assistant, question: Samples, name: str) -> Answer:
+    """The whole recording is one turn, however long its pauses. `name` is for errors."""
+    no_words = AudioError(f"no speech was found in {name}; check that it is the right recording")
+    speech_end = _end_of_speech(assistant, question)
+    if speech_end is None:
+        raise no_words
+    turn = assistant.settings.turn.model_copy(update={"max_length_s": len(question) / CALL_RATE + 60})
+    session = replace(assistant, settings=assistant.settings.model_copy(update={"turn": turn})).new_session()
+    microphone = asyncio.create_task(_speak(session, question, speech_end))
+    audio = [silence(0)]
+    try:
+        async for event in session:
+            match event:
+                case events.ReplyAudio():
+                    audio.append(event.samples)
+                case events.TurnFailed():
+                    raise EngineError(event.reason)
+                case events.TurnTraced(record=record) if record["transcript"]:
+                    return Answer(record["transcript"], record["reply"] or "", np.concatenate(audio), record)
+                case events.TurnTraced():
+                    break
+        raise no_words
+    finally:
+        microphone.cancel()
+        await session.close()
+
+
+def _end_of_speech(assistant: Assistant, question: Samples) -> int | None:
+    ear = Ear(VoiceDetector(assistant.engines.speech_probability()), None, 0)
+    ends = [voiced.end for voiced in ear.hear(np.pad(question, (0, CALL_RATE)), 0) if voiced]
+    return ends[-1] * CALL_RATE // LISTEN_RATE if ends else None
+
+
+async def _speak(session: Session, question: Samples, speech_end: int) -> None:
+    usual = session.options
+    patient = usual.turn.model_copy(update={"min_wait_ms": ENDLESS_MS, "max_wait_ms": ENDLESS_MS})
+    session.configure(replace(usual, turn=patient))
+    loop = asyncio.get_running_loop()
+    began = loop.time()
+    for at in itertools.count(0, PACKET):
+        await asyncio.sleep(began + (at + PACKET) / CALL_RATE - loop.time())
+        packet = question[at : at + PACKET]
+        await session.hear(np.pad(packet, (0, PACKET - len(packet))))
+        if at >= speech_end and session.options is not usual:
+            session.configure(usual)

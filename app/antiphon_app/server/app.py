@@ -1,0 +1,81 @@
+"""The routes, and who is let in."""
+
+import secrets
+from dataclasses import dataclass
+
+from starlette.applications import Starlette
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route, WebSocketRoute
+from starlette.websockets import WebSocket
+
+from antiphon.engines.scheduler import cpu_quota
+from antiphon.settings import Settings
+from antiphon_app.server.realtime.connection import Connection
+from antiphon_app.startup import Assistant
+
+KEY_PROTOCOL = "openai-insecure-api-key."  # a browser cannot set headers, so it offers its key as a protocol
+CALLS_PER_CORE = {"embedded": 2, "remote": 15}
+
+
+@dataclass
+class Switchboard:
+    settings: Settings
+    assistant: Assistant | None = None  # none until the engines are warm
+    calls: int = 0
+
+    @property
+    def max_calls(self) -> int:
+        stages = (self.settings.asr, self.settings.llm, self.settings.tts)
+        kind = "remote" if all(stage.is_remote for stage in stages) else "embedded"
+        return self.settings.server.max_calls or CALLS_PER_CORE[kind] * cpu_quota()
+
+    def refusal(self, connection: HTTPConnection) -> Response | None:
+        if not self.has_key(connection):
+            return _refusal(401, "invalid_api_key", "Send the server's api_key as a bearer token.")
+        if self.assistant is None:
+            return _refusal(503, "server_starting", "The models are still loading. Try again in a moment.")
+        if self.calls >= self.max_calls:
+            return _refusal(503, "server_busy", "The server is taking all the calls it can. Try again soon.")
+        return None
+
+    def has_key(self, connection: HTTPConnection) -> bool:
+        if not self.settings.server.api_key:
+            return True
+        key = self.settings.server.api_key.get_secret_value().encode()
+        offered = [connection.headers.get("authorization", "").partition(" ")[2]]
+        offered += [name.removeprefix(KEY_PROTOCOL) for name in connection.scope.get("subprotocols", ())]
+        return any(secrets.compare_digest(key, offer.encode()) for offer in offered)
+
+
+def create_app(switchboard: Switchboard) -> Starlette:
+    async def healthz(_: Request) -> Response:
+        return PlainTextResponse("ok")
+
+    async def readyz(_: Request) -> Response:
+        return PlainTextResponse("ready") if switchboard.assistant else PlainTextResponse("starting", 503)
+
+    async def realtime(socket: WebSocket) -> None:
+        if refusal := switchboard.refusal(socket):
+            await socket.send_denial_response(refusal)
+            return
+        assert switchboard.assistant
+        switchboard.calls += 1
+        try:
+            await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
+            await Connection(socket, switchboard.assistant).run()
+        finally:
+            switchboard.calls -= 1
+
+    return Starlette(
+        routes=[
+            Route("/healthz", healthz),
+            Route("/readyz", readyz),
+            WebSocketRoute("/v1/realtime", realtime),
+        ]
+    )
+
+
+def _refusal(status: int, code: str, message: str) -> Response:
+    headers = {"Retry-After": "5"} if status == 503 else {}
+    return JSONResponse({"error": {"code": code, "message": message}}, status, headers)

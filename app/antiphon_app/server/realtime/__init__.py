@@ -1,0 +1,1 @@
+"""The OpenAI Realtime protocol: the wire format stays in here."""

@@ -1,0 +1,77 @@
+"""Runs the server: the port opens at once, and calls are taken once the engines are warm."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import structlog
+import uvicorn
+
+from antiphon.errors import ConfigError
+from antiphon.settings import ServerSettings, Settings
+from antiphon_app.server.app import Switchboard, create_app
+from antiphon_app.startup import start_assistant
+
+LONGEST_MESSAGE = 16 * 2**20  # the protocol allows 15 MiB of audio in one event
+
+log = structlog.get_logger()
+
+
+class HttpServer(uvicorn.Server):
+    def __init__(self, switchboard: Switchboard) -> None:
+        super().__init__(
+            uvicorn.Config(
+                create_app(switchboard),
+                ws="websockets-sansio",
+                ws_max_size=LONGEST_MESSAGE,
+                ws_per_message_deflate=False,
+                lifespan="off",
+                log_level="warning",
+                access_log=False,
+                timeout_graceful_shutdown=1,
+            )
+        )
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn would raise a signal again as it stops, before the last traces were written."""
+        yield
+
+
+async def serve(settings: Settings) -> None:
+    switchboard = Switchboard(settings)
+    server = HttpServer(switchboard)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    with listen(settings.server) as listener:
+        serving = asyncio.create_task(server.serve([listener]))
+        answering = asyncio.create_task(_answer_calls(switchboard, listener.getsockname()[1]))
+        await asyncio.wait([serving, answering], return_when=asyncio.FIRST_COMPLETED)
+        server.should_exit = True
+        await serving
+        answering.cancel()
+        with suppress(asyncio.CancelledError):
+            await answering
+
+
+async def _answer_calls(switchboard: Switchboard, port: int) -> None:
+    host = switchboard.settings.server.host
+    async with start_assistant(switchboard.settings) as switchboard.assistant:
+        log.info("ready", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
+        await asyncio.Event().wait()
+
+
+def listen(settings: ServerSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        reason = (error.strerror or "").partition(" (")[0]
+        raise ConfigError(
+            f"cannot listen on {settings.host}:{settings.port} ({reason}); choose another --host or --port"
+        ) from None
+    # Connections inherit this. Without it a 20 ms packet can wait 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,21 @@
+"""The way back to the caller, shared by all of a call's replies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from antiphon.events import Event
+from antiphon.listen.ear import Ear
+
+SHORTEST_LEAD_S = 0.06
+LONGEST_LEAD_S = 0.4
+UNDERRUN_MARGIN_S = 0.03
+
+
+@dataclass
+class Line:
+    ear: Ear
+    emit: Callable[[Event], None]
+
+    def lead_s(self) -> float:
+        """The microphone's packets cross the same network and event loop, so their jitter stands for ours."""
+        return min(max(SHORTEST_LEAD_S, UNDERRUN_MARGIN_S + self.ear.clock.jitter_s), LONGEST_LEAD_S)

@@ -1,0 +1,182 @@
+"""Chooses, loads and warms the engines that the settings name. Each adapter is imported only if chosen."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import structlog
+
+from antiphon.audio.pcm import LISTEN_RATE, Samples
+from antiphon.engines.asr.guard import GuardedAsr
+from antiphon.engines.protocols import Asr, Llm, Tts, TurnModel
+from antiphon.engines.scheduler import Scheduler
+from antiphon.engines.store import ModelStore
+from antiphon.errors import ModelError
+from antiphon.listen.silero import Silero
+from antiphon.messages import Message
+from antiphon.settings import Settings
+
+T = TypeVar("T")
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Engines:
+    """Loaded once, and shared by every call."""
+
+    asr: Asr
+    llm: Llm
+    tts: Tts
+    speech_probability: Callable[[], Callable[[Samples], float]]  # makes one call's own speech model
+    turn_model: TurnModel | None = None
+
+
+@asynccontextmanager
+async def open_engines(settings: Settings) -> AsyncIterator[Engines]:
+    """Yields once every engine has answered a real request."""
+    async with AsyncExitStack() as stack:
+        scheduler = Scheduler()
+        stack.callback(scheduler.close)
+        loader = _Loader(settings, ModelStore(settings.models.dir), scheduler, stack)
+        # Servers first, so that a wrong address is reported before a long download rather than after it.
+        asr = await loader.asr() if settings.asr.is_remote else None
+        llm = await loader.llm() if settings.llm.is_remote else None
+        tts = await loader.tts() if settings.tts.is_remote else None
+        yield Engines(
+            GuardedAsr(asr or await loader.asr()),
+            llm or await loader.llm(),
+            tts or await loader.tts(),
+            Silero().stream,
+            await loader.turn_model(),
+        )
+
+
+def pull_models(settings: Settings) -> None:
+    """Fetch and convert all that `open_engines` would, so that it needs no network."""
+    store = ModelStore(settings.models.dir)
+    if not settings.asr.is_remote:
+        from antiphon.engines.asr.whisper import fetch_whisper
+
+        fetch_whisper(settings.asr, store)
+    if not settings.llm.is_remote:
+        from antiphon.engines.llm.embedded import fetch_llm
+
+        fetch_llm(settings.llm, store)
+    if not settings.tts.is_remote:
+        from antiphon.engines.tts.piper import fetch_voice
+
+        fetch_voice(settings.tts, store)
+    _fetch_turn_model(settings.turn.model, store, try_again=True)
+
+
+@dataclass
+class _Loader:
+    settings: Settings
+    store: ModelStore
+    scheduler: Scheduler
+    stack: AsyncExitStack
+
+    async def asr(self) -> Asr:
+        settings = self.settings.asr
+        if settings.is_remote:
+            from antiphon.engines.asr.remote import RemoteAsr
+
+            asr: Asr = await self.stack.enter_async_context(aclosing(RemoteAsr(settings)))
+        else:
+            from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
+
+            asr = await _aside(
+                lambda: WhisperAsr(fetch_whisper(settings, self.store), settings, self.scheduler)
+            )
+        await asr.transcribe(_test_sound())
+        return asr
+
+    async def llm(self) -> Llm:
+        settings = self.settings.llm
+        if settings.is_remote:
+            from antiphon.engines.llm.remote import RemoteLlm
+
+            llm: Llm = await self.stack.enter_async_context(aclosing(RemoteLlm(settings)))
+        else:
+            from antiphon.engines.llm.embedded import EmbeddedLlm, fetch_llm
+
+            llm = await _aside(lambda: EmbeddedLlm(fetch_llm(settings, self.store), settings, self.scheduler))
+        # This also puts the system prompt into the model's prefix cache.
+        system = [Message("system", settings.system_prompt)] if settings.system_prompt else []
+        async with aclosing(llm.stream([*system, Message("user", "Hi")])) as stream:
+            await anext(stream, None)
+        return llm
+
+    async def tts(self) -> Tts:
+        settings = self.settings.tts
+        if settings.is_remote:
+            from antiphon.engines.tts.remote import RemoteTts
+
+            tts: Tts = await self.stack.enter_async_context(aclosing(RemoteTts(settings)))
+        else:
+            from antiphon.engines.tts.piper import PiperTts, fetch_voice
+
+            tts = await _aside(lambda: PiperTts(fetch_voice(settings, self.store), settings, self.scheduler))
+        async with aclosing(tts.stream("Ready.")) as stream:
+            await anext(stream, None)
+        return tts
+
+    async def turn_model(self) -> TurnModel | None:
+        path = await _aside(lambda: _fetch_turn_model(self.settings.turn.model, self.store, try_again=False))
+        if path is None:
+            return None
+        from antiphon.engines.smart_turn import SmartTurn
+
+        model = SmartTurn(path, self.scheduler)
+        await model.score(_test_sound())
+        return model
+
+
+def _fetch_turn_model(name: str | None, store: ModelStore, try_again: bool) -> Path | None:
+    """The default model is optional. Once the hub has refused it, only `models pull` asks again."""
+    if name == "":
+        return None
+    from antiphon.engines.smart_turn import DEFAULT_MODEL, fetch_turn_model
+
+    if name is not None:
+        return fetch_turn_model(name, store)
+    if try_again or not store.was_unavailable(DEFAULT_MODEL):
+        try:
+            path = fetch_turn_model(DEFAULT_MODEL, store)
+        except ModelError as error:
+            log.debug(str(error))
+            store.remember_unavailable(DEFAULT_MODEL, True)
+        else:
+            store.remember_unavailable(DEFAULT_MODEL, False)
+            return path
+    log.warning(
+        f"{DEFAULT_MODEL} could not be fetched, so turns end on silence and words alone; "
+        "`antiphon models pull` tries again, or set turn.model to a local file"
+    )
+    return None
+
+
+def _test_sound() -> Samples:
+    return np.asarray(0.1 * np.sin(np.arange(LISTEN_RATE) * 0.08), np.float32)
+
+
+async def _aside(work: Callable[[], T]) -> T:
+    """Like asyncio.to_thread, but Ctrl-C does not have to wait for a download to finish."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, name="antiphon-loading", daemon=True).start()
+    return await asyncio.wrap_future(result)

@@ -1,0 +1,89 @@
+"""The work behind one reply: its text, its synthesis and its playout."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator
+
+from antiphon import events
+from antiphon.audio.pcm import CALL_RATE, Samples
+from antiphon.call.ids import new_id
+from antiphon.call.line import Line
+from antiphon.dialog.machines import Outcome
+from antiphon.engines.protocols import Tts
+from antiphon.errors import describe
+from antiphon.speak.playout import Playout
+from antiphon.speak.synthesis import Synthesis
+from antiphon.speak.text import Chunker
+from antiphon.trace.timeline import Timeline
+
+EARLY_ANSWER = CALL_RATE * 7 // 10  # people answer a question before its last word is out
+ECHO_MEMORY = 4 * CALL_RATE
+
+
+class ReplyWork:
+    def __init__(self, tts: Tts, chunker: Chunker, line: Line, request_id: str) -> None:
+        self.item_id = new_id("item")
+        self.request_id = request_id
+        self._loop = asyncio.get_running_loop()
+        self.timeline = Timeline(self._loop.time())
+        self.synthesis = Synthesis(tts, chunker, self.timeline, self._buffered_s, request_id)
+        self.playout = Playout(self.synthesis, self, self.timeline)
+        self.ledger = self.playout.ledger
+        self.task: asyncio.Task[None] | None = None
+        self._line = line
+
+    async def run(self, text: AsyncGenerator[str, None]) -> Outcome:
+        """Returns once the reply has been heard, so a failure behind the gate stays there."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.synthesis.run(text))
+            await self.playout.run()
+        if self.synthesis.failure:
+            self.timeline.error = describe(self.synthesis.failure)
+            return Outcome.FAILED
+        return Outcome.COMPLETED if self.ledger.sent else Outcome.EMPTY
+
+    def stop(self, outcome: Outcome) -> None:
+        now = self._loop.time()
+        if self.task and self.task is not asyncio.current_task():
+            self.task.cancel()
+        self.ledger.stop(self.ledger.played(now))
+        if self.ledger.script.is_estimate(self.ledger.position(now)):
+            self.timeline.notes["heard_is_estimate"] = True
+        for span in self.timeline.spans:
+            span.discarded = outcome is Outcome.DISCARDED
+            if span.end is None:
+                span.end, span.notes["unfinished"] = now, True
+
+    @property
+    def heard(self) -> str:
+        return self.ledger.heard(self._loop.time())
+
+    @property
+    def has_asked(self) -> bool:
+        """Whether the last sentence that the user has heard, or all but heard, is a question."""
+        said = self.ledger.script.text_before(self.ledger.position(self._loop.time()) + EARLY_ANSWER)
+        return re.search(r"[?？][^.!?。！？]*$", said) is not None
+
+    @property
+    def just_played(self) -> str:
+        position, script = self.ledger.position(self._loop.time()), self.ledger.script
+        return script.text_before(position + CALL_RATE)[len(script.text_before(position - ECHO_MEMORY)) :]
+
+    def _buffered_s(self) -> float:
+        unsent_s = (self.synthesis.track.length - self.playout.position) / CALL_RATE
+        return unsent_s + max(0, self.ledger.runs_out_at - self._loop.time())
+
+    # The playout's outlet
+
+    def lead_s(self) -> float:
+        return self._line.lead_s()
+
+    def user_may_be_starting(self) -> bool:
+        return self._line.ear.detector.stirring
+
+    def send_audio(self, samples: Samples, plays_at: float) -> None:
+        self._line.emit(events.ReplyAudio(self.item_id, samples))
+        self._line.ear.played(samples, plays_at)
+
+    def send_text(self, text: str) -> None:
+        self._line.emit(events.ReplyText(self.item_id, text))

@@ -1,0 +1,102 @@
+"""Carries out what turn-taking decides about the user's turns, and gives each its one trace record."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import structlog
+
+from antiphon import events
+from antiphon.audio.pcm import LISTEN_RATE
+from antiphon.call.ids import new_id
+from antiphon.call.reply import ReplyWork
+from antiphon.dialog import effects
+from antiphon.dialog.history import History
+from antiphon.dialog.machines import Outcome
+from antiphon.listen.capture import Capture
+from antiphon.listen.listener import Listener
+from antiphon.messages import Message
+from antiphon.trace.record import make_record
+from antiphon.trace.timeline import Timeline
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Turn:
+    source: str
+    timeline: Timeline
+    capture: Capture | None
+    item_id: str = field(default_factory=lambda: new_id("item"))
+    transcript: str | None = None
+    reply: str | None = None
+
+
+class Turns:
+    def __init__(
+        self, call_id: str, listener: Listener, history: History, emit: Callable[[events.Event], None]
+    ) -> None:
+        self._call_id = call_id
+        self._listener = listener
+        self._history = history
+        self._emit = emit
+        self._open: dict[int, Turn] = {}
+        self._transcribing: dict[int, Turn] = {}  # a cancelled turn's words may come after it has closed
+
+    def open(self, order: effects.OpenTurn) -> None:
+        capture = None if order.source == "request" else self._listener.open_turn()
+        timeline = capture.timeline if capture else Timeline(asyncio.get_running_loop().time())
+        turn = self._open[order.turn] = Turn(order.source, timeline, capture)
+        timeline.notes["source"] = order.source
+        if capture is None:
+            turn.transcript = self._history.unanswered
+        elif order.source == "voice":
+            self._emit(events.SpeechStarted(turn.item_id, _ms(capture.start)))
+
+    def show_partial(self, text: str, stable: str) -> None:
+        self._emit(events.PartialTranscript(self._open[max(self._open)].item_id, text, stable))
+
+    def end_utterance(self, order: effects.EndUtterance) -> None:
+        self._listener.end_utterance(order.commit)
+        if order.turn is None:
+            return
+        turn = self._open[order.turn]
+        if turn.capture and turn.source == "voice":
+            self._emit(events.SpeechStopped(turn.item_id, _ms(turn.capture.voice_end)))
+        if order.commit:
+            self._transcribing[order.turn] = turn
+            self._history.add(turn.item_id, Message("user", ""))
+            self._emit(events.TurnCommitted(turn.item_id))
+
+    def store_transcript(self, order: effects.StoreTranscript) -> None:
+        turn = self._transcribing.pop(order.turn)
+        assert turn.capture
+        turn.transcript = order.text
+        self._history.rewrite(turn.item_id, order.text or "")
+        seconds = (turn.capture.voice_end - turn.capture.start) / LISTEN_RATE
+        self._emit(events.FinalTranscript(turn.item_id, order.text, seconds))
+
+    def add_reply(self, number: int, work: ReplyWork, outcome: Outcome) -> None:
+        turn = self._open[number]
+        if outcome is Outcome.DISCARDED:
+            turn.timeline.spans += work.timeline.spans
+            turn.timeline.count("drafts_discarded")
+        else:
+            turn.timeline.adopt(work.timeline)
+            turn.reply = work.heard
+
+    def close(self, order: effects.CloseTurn) -> None:
+        turn = self._open.pop(order.turn)
+        texts = {"transcript": turn.transcript, "reply": turn.reply}
+        record = make_record(self._call_id, order.turn, order.outcome, turn.timeline, texts)
+        facts = {key: record[key] for key in ("turn", "outcome", "first_audio_ms", *texts)}
+        if order.outcome is Outcome.FAILED:
+            log.warning("turn failed", reason=turn.timeline.error, **facts)
+            self._emit(events.TurnFailed(turn.timeline.error or "unknown"))
+        else:
+            log.info("turn", **facts)
+        self._emit(events.TurnTraced(record))
+
+
+def _ms(sample: int) -> int:
+    return sample * 1000 // LISTEN_RATE

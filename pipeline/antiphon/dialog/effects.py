@@ -1,0 +1,92 @@
+"""What turn-taking asks the session to do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from antiphon.dialog.facts import Fact
+from antiphon.dialog.machines import Outcome
+
+
+@dataclass(frozen=True)
+class OpenTurn:
+    turn: int
+    source: Literal["voice", "commit", "request"]
+
+
+@dataclass(frozen=True)
+class Transcribe:
+    take: int
+    for_verdict: bool = False
+
+
+@dataclass(frozen=True)
+class EndUtterance:
+    """Stop collecting speech. A committed turn takes its place in history, words or not."""
+
+    turn: int | None  # none for a sound that never became a turn
+    commit: bool = False
+
+
+@dataclass(frozen=True)
+class StoreTranscript:
+    turn: int
+    text: str | None  # none when transcription failed
+
+
+@dataclass(frozen=True)
+class CloseTurn:
+    turn: int
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class BeginReply:
+    reply: int
+    turn: int
+    draft_for: str = ""  # words that are not in history yet
+    instructions: str | None = None
+    wordless: bool = False  # the user made only a sound
+
+
+@dataclass(frozen=True)
+class OpenGate:
+    reply: int
+    turn: int
+
+
+@dataclass(frozen=True)
+class PauseReply:
+    reply: int
+
+
+@dataclass(frozen=True)
+class ResumeReply:
+    reply: int
+
+
+@dataclass(frozen=True)
+class EndReply:
+    reply: int
+    turn: int
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class SetTimer:
+    seconds: float
+    fact: Fact
+
+
+Effect = (
+    OpenTurn
+    | Transcribe
+    | EndUtterance
+    | StoreTranscript
+    | CloseTurn
+    | BeginReply
+    | OpenGate
+    | PauseReply
+    | ResumeReply
+    | EndReply
+    | SetTimer
+)

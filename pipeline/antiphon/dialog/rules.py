@@ -1,0 +1,178 @@
+"""Turn-taking: `step(state, fact)` gives the next state and what to do about it.
+
+Every result names the work that it came from, and this is the one place that drops stale ones.
+"""
+
+from antiphon.dialog import facts
+from antiphon.dialog.effects import Effect, SetTimer
+from antiphon.dialog.machines import Cue, Floor, Outcome
+from antiphon.dialog.moves import Moves
+from antiphon.dialog.overlap import is_real_speech
+from antiphon.dialog.state import Dialog
+
+CHECK_EVERY_S = 0.55  # how often an overlap is transcribed while it goes on
+LONGEST_PAUSE_S = 1.45
+MOST_FALSE_PAUSES = 3  # after these, replies play on until the transcript confirms a voice
+MOST_DRAFTS = 8  # in one turn
+
+
+def step(state: Dialog, fact: facts.Fact) -> tuple[Dialog, list[Effect]]:
+    moves = Moves(state)
+    utterance = state.utterance.id if state.utterance else None
+    match fact:
+        case facts.VoiceStarted() if state.floor is Floor.OPEN:
+            _voice_started(moves, fact.may_be_echo)
+        case facts.VoiceStarted() if state.floor in (Floor.PAUSING, Floor.DECIDING):
+            moves.discard_draft()
+            moves.cue_floor(Cue.VOICE)
+            moves.update_utterance(take=None, text=None, failed=False, refused=False)
+        case facts.VoicePaused() if state.floor in (Floor.SPEAKING, Floor.OVERLAP):
+            moves.cue_floor(Cue.SILENCE)
+            moves.update_utterance(take=moves.transcribe())
+        case facts.Endpointed() if state.floor is Floor.PAUSING:
+            _endpointed(moves)
+        case facts.Transcribed() if fact.take in dict(state.awaited):
+            _committed_turn_transcribed(moves, fact)
+        case facts.Transcribed() if utterance and fact.take > utterance:
+            _utterance_transcribed(moves, fact)
+        case facts.CheckDue() if fact.utterance == utterance and state.is_overlap:
+            if state.floor is Floor.OVERLAP:
+                moves.transcribe()
+            moves.emit(SetTimer(CHECK_EVERY_S, fact))
+        case facts.VerdictDue() if fact.utterance == utterance:
+            moves.resume_reply()
+        case facts.ReplyFinished() if state.is_replying and state.reply and fact.reply == state.reply.id:
+            moves.end_reply(fact.outcome)
+        case facts.CommitRequested():
+            _commit_requested(moves)
+        case facts.ClearRequested() if utterance:
+            moves.discard_draft()
+            moves.drop_utterance()
+            moves.close_unanswered(Outcome.CANCELLED)
+            moves.resume_reply()
+        case facts.ReplyRequested() if state.can_reply:
+            _reply_requested(moves, fact.instructions)
+        case facts.CancelRequested():
+            _cancel_requested(moves)
+        case facts.ContextChanged():
+            moves.update(policy=fact.policy)
+            moves.outdate_reply()
+            _speculate(moves)
+        case facts.HungUp():
+            moves.end_reply(Outcome.HUNG_UP)
+            if utterance:
+                moves.drop_utterance()
+            moves.close_unanswered(Outcome.HUNG_UP)
+    return moves.state, moves.effects
+
+
+def _voice_started(moves: Moves, may_be_echo: bool) -> None:
+    if not moves.state.is_replying and not may_be_echo:
+        moves.start_utterance(Cue.VOICE)
+        moves.open_turn("voice")
+        return
+    moves.start_utterance(Cue.VOICE_OVER_REPLY)
+    if not may_be_echo and moves.state.false_pauses < MOST_FALSE_PAUSES:
+        moves.pause_reply()
+    moves.emit(SetTimer(CHECK_EVERY_S, facts.CheckDue(moves.utterance.id)))
+    moves.emit(SetTimer(LONGEST_PAUSE_S, facts.VerdictDue(moves.utterance.id)))
+
+
+def _utterance_transcribed(moves: Moves, heard: facts.Transcribed) -> None:
+    whole = heard.take == moves.utterance.take
+    if whole:
+        moves.update_utterance(text=heard.text, failed=heard.failed)
+    if moves.state.is_overlap:
+        if is_real_speech(heard.text, heard.confidence, whole, heard.backdrop, moves.state.policy.words):
+            _take_floor(moves)
+        elif whole:
+            moves.drop_utterance()
+            moves.resume_reply()
+    _speculate(moves)
+
+
+def _take_floor(moves: Moves) -> None:
+    moves.update_utterance(interrupted=moves.state.is_replying)
+    moves.cue_floor(Cue.REAL_SPEECH)
+    moves.update(false_pauses=0)
+    # The turn opens first: a stock client must still be playing the reply when it hears of the interruption.
+    moves.open_turn("voice")
+    moves.end_reply(Outcome.INTERRUPTED)
+
+
+def _reason_for_silence(moves: Moves) -> Outcome | None:
+    """Why the utterance, as far as it is known, gets no reply."""
+    said = moves.utterance
+    if said.failed:
+        return Outcome.FAILED
+    if said.refused:
+        return Outcome.CANCELLED
+    if said.interrupted and said.text and moves.state.policy.words.is_stop(said.text):
+        return Outcome.SILENCED
+    return None
+
+
+def _speculate(moves: Moves) -> None:
+    state = moves.state
+    if state.floor is not Floor.PAUSING or state.reply or state.awaited:
+        return
+    wanted = state.policy.auto_reply and state.policy.speculate and not _reason_for_silence(moves)
+    if wanted and moves.utterance.text and moves.utterance.drafts < MOST_DRAFTS:
+        moves.draft_reply(moves.utterance.text)
+
+
+def _endpointed(moves: Moves) -> None:
+    said, policy, silence = moves.utterance, moves.state.policy, _reason_for_silence(moves)
+    if said.interrupted and said.text is None:
+        return  # it may be a bare "stop", so the words come first; the listener will say so again
+    if said.text == "":
+        moves.drop_utterance()
+        moves.update(wordless=True)
+        silence = silence or (None if policy.reprompt and policy.auto_reply else Outcome.EMPTY)
+    else:
+        moves.commit_utterance()
+    if silence:
+        moves.close_unanswered(silence)
+    elif policy.auto_reply:
+        moves.open_gate(said.turn)
+
+
+def _committed_turn_transcribed(moves: Moves, heard: facts.Transcribed) -> None:
+    turn = dict(moves.state.awaited)[heard.take]
+    moves.update(awaited=tuple(pair for pair in moves.state.awaited if pair[0] != heard.take))
+    moves.store_transcript(turn, None if heard.failed else heard.text)
+    if heard.failed and moves.state.unanswered == turn:
+        moves.close_unanswered(Outcome.FAILED)
+    if heard.failed and moves.state.reply and moves.state.reply.turn == turn:
+        moves.end_reply(Outcome.FAILED)
+    moves.begin_reply_if_ready()
+    _speculate(moves)
+
+
+def _commit_requested(moves: Moves) -> None:
+    if moves.state.floor is Floor.OPEN:
+        moves.start_utterance(Cue.VOICE)
+        moves.open_turn("commit")
+    elif moves.state.is_overlap:
+        _take_floor(moves)
+    moves.commit_utterance()
+    moves.outdate_reply()
+
+
+def _reply_requested(moves: Moves, instructions: str | None) -> None:
+    if moves.state.is_overlap:
+        moves.drop_utterance()
+    if moves.state.utterance:
+        moves.commit_utterance()
+    else:
+        moves.end_reply(Outcome.INTERRUPTED)
+    moves.open_gate(moves.state.unanswered or moves.open_turn("request"), instructions)
+
+
+def _cancel_requested(moves: Moves) -> None:
+    if moves.state.is_replying:
+        moves.end_reply(Outcome.CANCELLED)
+    elif moves.state.floor is Floor.PAUSING and not moves.utterance.interrupted:
+        # After an interruption, a stock client's cancel is meant for the reply that has already ended.
+        moves.discard_draft()
+        moves.update_utterance(refused=True)

@@ -1,0 +1,69 @@
+"""Everything that turn-taking remembers. It is immutable, and holds neither audio nor tokens."""
+
+from dataclasses import dataclass
+
+from antiphon.dialog.machines import Floor, Phase
+from antiphon.dialog.words import Words
+
+
+@dataclass(frozen=True)
+class Policy:
+    words: Words
+    auto_reply: bool = True
+    speculate: bool = True
+    reprompt: bool = False
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """The speech that holds the floor. A *take* is one transcription of it, up to some moment."""
+
+    id: int
+    turn: int  # provisional during an overlap
+    take: int | None = None  # the take that covers all of it; none while the voice goes on
+    text: str | None = None  # that take's words, once they are known
+    failed: bool = False
+    interrupted: bool = False  # it cut a reply short
+    refused: bool = False  # the client has cancelled its reply in advance
+    drafts: int = 0
+
+
+@dataclass(frozen=True)
+class Reply:
+    id: int
+    turn: int
+    phase: Phase = Phase.HELD
+    instructions: str | None = None
+    begun: bool = False  # false while it waits for a transcript
+    outdated: bool = False  # the conversation has changed since it began
+
+
+@dataclass(frozen=True)
+class Dialog:
+    policy: Policy
+    floor: Floor = Floor.OPEN
+    utterance: Utterance | None = None
+    reply: Reply | None = None  # an ended reply is forgotten, so at most one is ever audible
+    awaited: tuple[tuple[int, int], ...] = ()  # (take, turn) of committed turns still being transcribed
+    unanswered: int | None = None  # a committed turn that the client may yet ask a reply to
+    wordless: bool = False  # the last committed turn held no words
+    false_pauses: int = 0
+    turns: int = 0
+    last_id: int = 0  # utterances, takes and replies share one rising series
+
+    @property
+    def is_replying(self) -> bool:
+        """Whether there is a reply that the client knows of."""
+        return self.reply is not None and self.reply.phase is not Phase.HELD
+
+    @property
+    def is_overlap(self) -> bool:
+        return self.floor in (Floor.OVERLAP, Floor.DECIDING)
+
+    @property
+    def can_cancel(self) -> bool:
+        return self.is_replying or self.utterance is not None
+
+    @property
+    def can_reply(self) -> bool:
+        return self.reply is None or self.reply.phase is Phase.HELD or self.reply.outdated

@@ -1,0 +1,128 @@
+"""One stretch of the user's speech while it is being collected, and the models' work on it."""
+
+import asyncio
+from collections.abc import Callable
+
+import structlog
+
+from antiphon.audio.pcm import LISTEN_RATE, Samples
+from antiphon.engines.job import Job, Urgency, working_on
+from antiphon.engines.protocols import Asr, Transcript, TurnModel
+from antiphon.errors import describe
+from antiphon.listen.ear import Ear
+from antiphon.listen.transcripts import RollingTranscript
+from antiphon.tasks import Tasks
+from antiphon.trace.timeline import Span, Timeline
+
+POST_ROLL = LISTEN_RATE // 5
+PARTIAL_EVERY = LISTEN_RATE * 7 // 10
+SETTLE_AFTER = 8 * LISTEN_RATE
+SETTLING_PAUSE = LISTEN_RATE * 3 // 10  # long enough to lie between words
+TURN_MODEL_HEARS = 8 * LISTEN_RATE
+
+log = structlog.get_logger()
+
+
+class Capture:
+    def __init__(self, ear: Ear, asr: Asr, tasks: Tasks, start: int, now: float) -> None:
+        self.start = start
+        self.voice_end = ear.position
+        self.timeline = Timeline(origin=now)
+        self.transcript = RollingTranscript(start)
+        self.paused_at: float | None = None
+        self.sealed = False  # it has been ended by force, so more voice is not part of it
+        self.text: str | None = None  # of everything up to this pause
+        self.score: float | None = None
+        self.weighing: list[asyncio.Task[None]] = []  # the work that the endpointer waits for
+        self._ear = ear
+        self._asr = asr
+        self._tasks = tasks
+        self._side_work: list[asyncio.Task[None]] = []
+        self._partial_at = ear.position
+        self._pause_spans: list[Span] = []
+        self._loop = asyncio.get_running_loop()
+
+    def pause(self) -> None:
+        self.paused_at = self._loop.time()
+        self._pause_spans = [self.timeline.add("pause", self.timeline.origin, self.paused_at)]
+
+    def ask(self, turn_model: TurnModel) -> None:
+        audio = self._ear.cut(max(self.start, self._ear.position - TURN_MODEL_HEARS), self._ear.position)
+        self.weighing.append(self._tasks.spawn(self._score(turn_model, audio)))
+
+    def go_on(self, voice_start: int, keep_takes: bool) -> None:
+        """The voice is back, so what was learned in the pause is out of date."""
+        pause = voice_start - self.voice_end
+        if (
+            self.text
+            and pause >= SETTLING_PAUSE
+            and self.voice_end - self.transcript.open_from > SETTLE_AFTER
+        ):
+            self.transcript.settle(self.voice_end + pause // 2)
+        if keep_takes:
+            self._side_work += self.weighing
+        else:
+            _cancel(self.weighing)
+        for span in self._pause_spans:
+            span.discarded = True
+        self.weighing, self._pause_spans = [], []
+        self.paused_at = self.text = self.score = None
+
+    def take(self, urgency: Urgency, whole: bool, done: Callable[[Transcript | None], None]) -> None:
+        """Transcribe the speech so far. `done` gets none if that fails."""
+        span = self.timeline.add("asr" if whole else "partial", self._loop.time())
+        audio = self._ear.cut(self.transcript.open_from, self.voice_end + POST_ROLL)
+        job = Job(lambda: urgency, notes=span.notes)
+        if whole:
+            self._pause_spans.append(span)
+        if urgency is Urgency.WAITING:
+            _cancel(self._side_work)
+        task = self._tasks.spawn(self._transcribe(audio, job, span, done))
+        (self.weighing if whole else self._side_work).append(task)
+        self._partial_at = self._ear.position
+
+    @property
+    def is_due_a_partial(self) -> bool:
+        if self.paused_at is not None or self.voice_end - self._partial_at < PARTIAL_EVERY:
+            return False
+        self._side_work = [task for task in self._side_work if not task.done()]
+        return not self._side_work
+
+    def close(self, keep_take: bool) -> None:
+        _cancel(self._side_work if keep_take else self._side_work + self.weighing)
+
+    async def _transcribe(
+        self, audio: Samples, job: Job, span: Span, done: Callable[[Transcript | None], None]
+    ) -> None:
+        try:
+            with working_on(job):
+                heard = await self._asr.transcribe(audio, self.transcript.agreed)
+        except Exception as error:
+            self.timeline.error = describe(error)
+            result = None
+        else:
+            self.timeline.error = None
+            self.transcript.revise(heard.text.strip())
+            result = Transcript(self.transcript.text, heard.confidence)
+        span.end = self._loop.time()
+        if span in self._pause_spans:
+            self.text = result.text if result else ""
+        done(result)
+
+    async def _score(self, model: TurnModel, audio: Samples) -> None:
+        span = self.timeline.add("turn_model", self._loop.time())
+        self._pause_spans.append(span)
+        try:
+            with working_on(Job(lambda: Urgency.WAITING)):
+                score = await model.score(audio)
+        except Exception as error:
+            log.warning("the end-of-turn model failed", reason=describe(error))
+            return
+        span.end, span.notes["score"] = self._loop.time(), round(score, 3)
+        if span in self._pause_spans:
+            self.score = score
+
+
+def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()

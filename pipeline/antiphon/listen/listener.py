@@ -1,0 +1,192 @@
+"""Turns a call's microphone into facts: a voice started, it paused, it said this, its turn is over."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples
+from antiphon.dialog import facts
+from antiphon.engines.job import Urgency
+from antiphon.engines.protocols import Asr, Transcript, TurnModel
+from antiphon.listen.capture import Capture
+from antiphon.listen.ear import Ear
+from antiphon.listen.endpointer import Endpointer
+from antiphon.listen.vad import Voiced
+from antiphon.tasks import Tasks
+
+PRE_ROLL = LISTEN_RATE * 3 // 10
+IDLE_TAPE = 5 * LISTEN_RATE
+REJOIN_WITHIN = LISTEN_RATE * 7 // 10  # "yeah ... but not that one" is one turn
+STALL_S = 0.25  # a packet this late is noted in the trace
+DEAD_MICROPHONE_S = 4.0
+HASTE_S = 0.25
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """How one call is listened to."""
+
+    asr: Asr
+    turn_model: TurnModel | None
+    partials: bool
+    pause_s: float  # the silence after which transcription starts
+    longest_turn_s: float
+
+
+class Listener:
+    def __init__(
+        self,
+        ear: Ear,
+        hearing: Hearing,
+        endpointer: Endpointer,
+        tasks: Tasks,
+        tell: Callable[[facts.Fact], None],
+        show_partial: Callable[[str, str], None],
+    ) -> None:
+        self.ear = ear
+        self.endpointer = endpointer
+        self.detects_turns = True  # false for push-to-talk
+        self._capture: Capture | None = None
+        self._is_turn = False  # false while the capture is only a sound over a reply
+        self._dismissed: Capture | None = None
+        self._closed_at = 0
+        self._hearing = hearing
+        self._tasks = tasks
+        self._tell = tell
+        self._show_partial = show_partial
+        self._loop = asyncio.get_running_loop()
+
+    async def hear(self, samples: Samples) -> None:
+        for at in range(0, len(samples), CALL_RATE):
+            for count, voiced in enumerate(self.ear.hear(samples[at : at + CALL_RATE], self._loop.time())):
+                self._advance(voiced)
+                await self._let_evidence_catch_up()
+                if count % 10 == 1:
+                    await asyncio.sleep(0)  # a burst of audio must not hold up other calls
+        if self._capture and (late_s := self.ear.clock.lateness_s) > STALL_S:
+            notes = self._capture.timeline.notes
+            notes["input_stall_ms"] = max(round(late_s * 1000), int(notes.get("input_stall_ms", 0)))
+
+    @property
+    def has_audio(self) -> bool:
+        return self.ear.position > self._closed_at
+
+    def clear(self) -> None:
+        self._closed_at = self.ear.position
+        self.ear.forget_before(self._closed_at)
+
+    def open_turn(self) -> Capture:
+        """The sound being captured is a turn. If there is none, all that the client has sent is."""
+        self._is_turn = True
+        return self._capture or self._begin(max(self._closed_at, self.ear.tape_start))
+
+    def transcribe(self, take: int, for_verdict: bool) -> None:
+        assert self._capture
+        capture = self._capture
+
+        def done(heard: Transcript | None) -> None:
+            if heard:
+                self._tell(facts.Transcribed(take, heard.text, heard.confidence))
+                self._share(capture)
+            else:
+                self._tell(facts.Transcribed(take, "", failed=True))
+
+        whole = capture.paused_at is not None or not for_verdict
+        capture.take(Urgency.VERDICT if for_verdict else Urgency.WAITING, whole, done)
+
+    def end_utterance(self, commit: bool) -> None:
+        capture, self._capture = self._capture, None
+        assert capture
+        capture.close(keep_take=commit)
+        if self._is_turn:
+            capture.timeline.add("endpoint", capture.timeline.origin, self._loop.time())
+            self._closed_at = capture.voice_end if capture.sealed else self.ear.position
+        self._dismissed = capture if capture.text and not self._is_turn and not self.ear.has_echo else None
+        self._is_turn = False
+
+    def _begin(self, start: int) -> Capture:
+        self._capture = Capture(self.ear, self._hearing.asr, self._tasks, start, self._loop.time())
+        return self._capture
+
+    def _advance(self, voiced: Voiced | None) -> None:
+        if self.detects_turns and voiced:
+            self._voice(voiced)
+        if capture := self._capture:
+            self._watch(capture)
+        else:
+            kept = IDLE_TAPE if self.detects_turns else round(self._hearing.longest_turn_s * LISTEN_RATE)
+            self.ear.forget_before(self.ear.position - kept)
+
+    def _voice(self, voiced: Voiced) -> None:
+        capture = self._capture
+        if capture and capture.sealed:
+            return
+        starts = capture is None or capture.paused_at is not None
+        if capture is None:
+            capture = self._begin(self._start_for(voiced))
+            self._loop.call_later(DEAD_MICROPHONE_S, self._check_microphone, capture)
+        elif starts:
+            capture.go_on(voiced.start, keep_takes=not self._is_turn)
+        capture.voice_end = voiced.end
+        capture.timeline.origin = min(self.ear.clock.time_of(voiced.end), self._loop.time())
+        if starts:
+            self._tell(facts.VoiceStarted(self.ear.may_be_echo(self._loop.time())))
+
+    def _start_for(self, voiced: Voiced) -> int:
+        start = voiced.start - PRE_ROLL
+        if self._dismissed and voiced.start - self._dismissed.voice_end < REJOIN_WITHIN:
+            start = self._dismissed.start
+        return max(start, self._closed_at, self.ear.tape_start)
+
+    def _watch(self, capture: Capture) -> None:
+        silence_s = (self.ear.position - capture.voice_end) / LISTEN_RATE
+        if capture.sealed or self.ear.position - capture.start > self._hearing.longest_turn_s * LISTEN_RATE:
+            self._force_end(capture, "the turn reached turn.max_length_s")
+        elif not self.detects_turns or self.ear.detector.stirring:
+            return
+        elif capture.paused_at is None and silence_s >= self._hearing.pause_s:
+            self._pause(capture)
+        elif capture.paused_at is not None:
+            self._weigh(capture, silence_s)
+        elif self._is_turn and self._hearing.partials and capture.is_due_a_partial:
+            capture.take(Urgency.PARTIAL, False, lambda _: self._share(capture))
+
+    def _pause(self, capture: Capture) -> None:
+        capture.pause()
+        self._tell(facts.VoicePaused())
+        if self._hearing.turn_model:  # second, so that transcription is first in the queue
+            capture.ask(self._hearing.turn_model)
+
+    def _weigh(self, capture: Capture, silence_s: float) -> None:
+        known = all(task.done() for task in capture.weighing)
+        wait = self.endpointer.wait(capture.text if known else None, capture.score)
+        if self._is_turn and silence_s >= wait.seconds:
+            capture.timeline.notes.update(endpoint_wait_ms=round(wait.seconds * 1000), endpoint_why=wait.why)
+            self._tell(facts.Endpointed())
+
+    def _force_end(self, capture: Capture, why: str) -> None:
+        capture.sealed, capture.timeline.notes["endpoint_why"] = True, why
+        if capture.paused_at is None:
+            self._pause(capture)
+        self._tell(facts.Endpointed())
+
+    def _check_microphone(self, capture: Capture) -> None:
+        """Silence is counted in samples, so a turn whose samples stop coming needs another way to end."""
+        if capture is not self._capture:
+            return
+        quiet_s = self._loop.time() - self.ear.clock.last_arrival
+        if quiet_s >= DEAD_MICROPHONE_S and self.detects_turns:
+            self._force_end(capture, "audio stopped arriving")
+        self._loop.call_later(max(DEAD_MICROPHONE_S - quiet_s, 0.1), self._check_microphone, capture)
+
+    async def _let_evidence_catch_up(self) -> None:
+        """Audio that comes faster than it was spoken waits at each pause, so that it makes the same turns."""
+        capture = self._capture
+        if capture and capture.paused_at is not None and capture.weighing:
+            silence_s = (self.ear.position - capture.voice_end) / LISTEN_RATE - self._hearing.pause_s
+            if silence_s - (self._loop.time() - capture.paused_at) > HASTE_S:
+                await asyncio.wait(capture.weighing)
+
+    def _share(self, capture: Capture) -> None:
+        if capture is self._capture and self._is_turn and capture.transcript.text:
+            self._show_partial(capture.transcript.text, capture.transcript.stable)

@@ -1,0 +1,34 @@
+"""One utterance's transcript, as pass after pass of the recogniser refines it."""
+
+import re
+from itertools import takewhile
+
+_WORD = re.compile(r"\s*(?:[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+)")
+
+
+class RollingTranscript:
+    def __init__(self, start: int) -> None:
+        self.open_from = start  # the audio before this sample is settled, and is not transcribed again
+        self.agreed = ""  # how the last two passes over the rest both began
+        self._settled = ""
+        self._latest = ""
+
+    @property
+    def text(self) -> str:
+        return f"{self._settled} {self._latest}".strip()
+
+    @property
+    def stable(self) -> str:
+        """The start of `text` that is unlikely to change."""
+        return f"{self._settled} {self.agreed}".strip()
+
+    def revise(self, text: str) -> None:
+        # The last word of a pass may have been cut in two, so it is never agreed on.
+        earlier, later = _WORD.findall(self._latest)[:-1], _WORD.findall(text)[:-1]
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(earlier, later, strict=False))
+        self.agreed = "".join(word for word, _ in same)
+        self._latest = text
+
+    def settle(self, until: int) -> None:
+        """Keep the latest pass for good, so that the last pass over a long turn is as quick as any."""
+        self._settled, self._latest, self.agreed, self.open_from = self.text, "", "", until

@@ -1,0 +1,49 @@
+"""Two small additions to asyncio."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+
+import structlog
+
+log = structlog.get_logger()
+
+
+class Tasks:
+    """Owns a call's background tasks. Unlike in a TaskGroup, one's failure leaves the others running."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[None]] = set()
+
+    def spawn(self, work: Coroutine[object, object, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    async def close(self, patience_s: float = 1.0) -> None:
+        """Cancel everything, and wait for it to let go of its engines unless one has hung."""
+        for task in self._running:
+            if not task.cancelling():
+                task.cancel()
+        if self._running:
+            await asyncio.wait(self._running, timeout=patience_s)
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        self._running.remove(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("a background task failed", exc_info=error)
+
+
+class Signal:
+    """Lets tasks wait on state that plain functions change: asyncio.Condition without the lock."""
+
+    def __init__(self) -> None:
+        self._changed = asyncio.Event()
+
+    def notify(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._changed.wait()
