@@ -5,19 +5,22 @@ path. Every frequency has one vote, so a tone or two voices at the same pitch ca
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
-from antiphon.audio.pcm import Samples
+from antiphon.audio.pcm import Samples, level_db
 
 HOP = 320  # one search every 20 ms, over delays 20 ms apart
 WINDOW = 2 * HOP
 EARLIEST = -2 * HOP  # when playback starts is an estimate, so an echo can seem to come before its sound
 LATEST = 33 * HOP
+DELAYS = np.arange(EARLIEST, LATEST + 1, HOP)
 
 _BAND = slice(6, 280)  # 150 Hz to 7 kHz
-_SHAPE = ((LATEST - EARLIEST) // HOP + 1, _BAND.stop - _BAND.start)
+_SHAPE = (len(DELAYS), _BAND.stop - _BAND.start)
 _TAPER = np.hanning(WINDOW).astype(np.float32)
 _MEMORY = 0.93  # about 0.3 s, over which clocks that drift apart barely turn the phase
-_ROOM_TONE = 0.015  # a bin's magnitude for white noise at -60 dB
+_SILENT_DB = -60.0
+_ROOM_TONE = 0.015  # a bin's magnitude for white noise at that level
 _LEAKAGE = 0.001  # bins this far under the strongest hold only what the window spills
 
 
@@ -27,10 +30,10 @@ class DelayFinder:
         self._cross = np.zeros(_SHAPE, np.complex64)
         self._chance = np.zeros(_SHAPE, np.float32)  # the power that `_cross` has for unrelated sounds
 
-    def push(self, heard: Samples, played: Samples) -> tuple[int, float]:
+    def push(self, heard: Samples, played: Samples) -> NDArray[np.float32]:
         """Take the latest WINDOW of the microphone, and of the playback as it will be -EARLIEST later.
 
-        Returns the likeliest delay in samples and its score, in standard deviations above chance.
+        Returns a score for each of DELAYS, in standard deviations above chance.
         """
         spectra = np.fft.rfft(np.stack([heard, played]) * _TAPER)[:, _BAND]
         size = np.abs(spectra)
@@ -38,15 +41,16 @@ class DelayFinder:
         self._played[1:] = self._played[:-1]
         self._played[0] = spectra[1].conj()
 
-        product = self._played * spectra[0]
         self._cross *= _MEMORY
-        self._cross += product
         self._chance *= _MEMORY**2
+        if level_db(heard) < _SILENT_DB:
+            return np.zeros(len(DELAYS), np.float32)
+        product = self._played * spectra[0]
+        self._cross += product
         self._chance += np.abs(product) ** 2
 
         scale = 1 / (self._chance + 0.3)  # bins that have heard little count for little
         turnout = self._chance * scale
         votes = (np.abs(self._cross) ** 2 * scale - turnout).sum(axis=1)
-        scores = votes / np.sqrt((turnout**2).sum(axis=1) + 10)
-        best = int(scores.argmax())
-        return EARLIEST + best * HOP, float(scores[best])
+        scores: NDArray[np.float32] = votes / np.sqrt((turnout**2).sum(axis=1) + 10)
+        return scores

@@ -1,86 +1,103 @@
-"""Passes the microphone through untouched until it measures an echo path, then cancels the echo."""
+"""Passes the microphone through untouched until it measures an echo path, then takes the echo out."""
 
-import statistics
-from collections import deque
-
-import numpy as np
-
-from antiphon.audio.echo.canceller import Canceller
-from antiphon.audio.echo.finder import EARLIEST, HOP, LATEST, WINDOW, DelayFinder
+from antiphon.audio.echo.finder import DELAYS, EARLIEST, HOP, LATEST, WINDOW, DelayFinder
 from antiphon.audio.echo.playback import Playback
-from antiphon.audio.pcm import LISTEN_RATE, Samples, level_db, silence
+from antiphon.audio.echo.separator import FRAME, HISTORY, LEAD, Separator, slide
+from antiphon.audio.pcm import Samples, level_db, silence
 
 NO_ECHO_DB = -100.0
-_FRAME = 160
+
+# Scores of the delay finder. Unrelated sounds reach about 6 at the best of all delays, and 3 at a given one.
 _FOUND = 8.0
-_AUDIBLE_DB = -45.0
-_LEAD = 480
-_DECAY_DB = 0.8
-_MARGIN = -10
-_EARLY = 6
+_LIKELY = 4.0
+
+_AUDIBLE_DB = -45.0  # playback quieter than this proves nothing about a path
+_FIRST_ECHO_BY = LATEST + 6 * HOP
+_LOST_AFTER = 25  # searches during audible playback that found no echo
 
 
 class EchoGuard:
+    """One call's echo handling, at 16 kHz. Positions are in samples since the microphone's first frame."""
+
     def __init__(self) -> None:
         self._playback = Playback()
         self._finder = DelayFinder()
-        self._canceller: Canceller | None = None
+        self._separator: Separator | None = None  # while an echo is being heard
         self._heard = silence(WINDOW)
         self._now = 0
         self._first_sound: int | None = None
-        self._delay = 0
-        self._score = 0.0
-        self._envelope = NO_ECHO_DB
-        self._gains: deque[float] = deque([0.0], 50)
-        self._taught = self._missed = 0
+        self._delay: int | None = None  # outlasts the echo, which may come back with the next reply
+        self._confirmed = False  # this separator has heard the echo that it was started for
+        self._suspect = False
+        self._misses = 0
 
     @property
     def armed(self) -> bool:
-        return self._canceller is not None
+        """An echo path has been measured."""
+        return self._delay is not None
 
     @property
     def settled(self) -> bool:
-        if self.armed:
-            return self._taught >= 50
-        return self._first_sound is None or self._now - self._first_sound > LATEST + 6 * HOP
+        """False while the user cannot yet be told from echo."""
+        if self._separator:
+            return self._separator.learnt or not self._playback
+        return self._first_sound is None or self._now - self._first_sound > _FIRST_ECHO_BY
 
     def played(self, samples: Samples, at: int) -> None:
+        """The client is expected to start playing `samples` at `at`."""
+        if self._delay is not None and self._separator is None and at > self._playback.end + HOP:
+            # A client's own canceller may leak only at the start of each reply, too briefly to be found.
+            self._start_separating(self._delay)
+            self._confirmed = False
+        if self._separator and not self._playback:
+            self._separator.clear()
         self._playback.add(samples, at)
 
     def dropped(self, at: int) -> None:
+        """The client threw away whatever was to play from `at` on."""
         self._playback.drop_from(at)
 
     def process(self, frame: Samples) -> tuple[Samples, float]:
-        self._now += len(frame)
-        self._playback.forget_before(self._now - LATEST - LISTEN_RATE // 2)
+        """Clean the microphone's next 10 ms; also return the level that echo may still have in it."""
+        self._now += FRAME
         if not self._playback:
             return frame, NO_ECHO_DB
-        self._heard = np.concatenate([self._heard[len(frame) :], frame])
+        self._playback.forget_before(self._now - LATEST - HISTORY)
+        self._heard = slide(self._heard, frame)
         if self._now % HOP == 0:
             self._search()
-        if self._canceller is None:
-            return frame, NO_ECHO_DB
-        played = self._playback.read(self._now - _FRAME - self._delay + _LEAD, _FRAME)
-        level = level_db(played)
-        self._envelope = max(level, self._envelope - _DECAY_DB)
-        if self._envelope > _AUDIBLE_DB:
-            self._taught += 1
-            self._missed = 0 if self._score > _FOUND else self._missed + 1
-            gain = level_db(frame) - self._envelope
-            if self._score > _FOUND or gain < statistics.median(self._gains):
-                self._gains.append(gain)
-        cleaned = self._canceller.process(frame, played)
-        if self._missed > 1000:
-            self._canceller = None
-        margin = _MARGIN if self.settled else _EARLY
-        return cleaned, max(NO_ECHO_DB, self._envelope + statistics.median(self._gains) + margin)
+        if self._separator and self._delay is not None:
+            played = self._playback.read(self._now - FRAME - self._delay + LEAD, FRAME)
+            cleaned, echo_db = self._separator.process(frame, played)
+            return cleaned, max(echo_db, NO_ECHO_DB)
+        # The first syllable of a new echo would pass for a voice before there is proof enough to arm.
+        return frame, level_db(frame) + 6 if self._suspect else NO_ECHO_DB
 
     def _search(self) -> None:
         played = self._playback.read(self._now - WINDOW - EARLIEST, WINDOW)
         if self._first_sound is None and level_db(played) > _AUDIBLE_DB:
             self._first_sound = self._now
-        delay, self._score = self._finder.push(self._heard, played)
-        if self._score > _FOUND and (self._canceller is None or abs(delay - self._delay) > HOP):
+        scores = self._finder.push(self._heard, played)
+        best, delay = scores.max(), int(DELAYS[scores.argmax()])
+        self._suspect = bool(best > _LIKELY)
+        if self._separator is None or self._delay is None:
+            if best > _FOUND:
+                self._start_separating(delay)
+            return
+        here = scores[(self._delay - EARLIEST) // HOP]
+        if best > max(_FOUND, 1.5 * here):
+            if abs(delay - self._delay) > 2 * HOP:  # more than drift or a mistimed start: another path
+                self._start_separating(delay)
             self._delay = delay
-            self._canceller = self._canceller or Canceller()
-            self._taught = self._missed = 0
+        if here > _LIKELY:
+            self._misses, self._confirmed = 0, True
+        elif level_db(self._playback.read(self._now - WINDOW - self._delay, WINDOW)) > _AUDIBLE_DB:
+            self._misses += 1
+            if self._misses > _LOST_AFTER:
+                self._separator = None
+                if not self._confirmed:
+                    self._delay = None
+
+    def _start_separating(self, delay: int) -> None:
+        self._separator = Separator(self._playback.read(self._now - FRAME - delay + LEAD - HISTORY, HISTORY))
+        self._delay, self._misses, self._confirmed = delay, 0, True

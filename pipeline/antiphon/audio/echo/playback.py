@@ -12,6 +12,10 @@ class Playback:
     def __bool__(self) -> bool:
         return bool(self._pieces)
 
+    @property
+    def end(self) -> int:
+        return self._pieces[-1][0] + len(self._pieces[-1][1]) if self._pieces else 0
+
     def add(self, samples: Samples, at: int) -> None:
         self.drop_from(at)
         self._pieces.append((at, samples))
