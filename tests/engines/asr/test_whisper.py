@@ -78,8 +78,10 @@ async def test_speech_longer_than_a_window_is_heard_from_start_to_end(asr, say):
 
 
 async def test_hotwords_set_the_spelling(load, say):
-    heard = await load(hotwords=("Kathryn", "EcoBee")).transcribe(await say("Please call Catherine today."))
-    assert "Kathryn" in heard.text
+    heard = await load(hotwords=("Jon Smith", "EcoBee")).transcribe(
+        await say("I spoke with John this morning.")
+    )
+    assert "Jon " in heard.text
 
 
 @pytest.mark.parametrize("language", ["auto", "en-GB"])

@@ -25,7 +25,7 @@ DEFAULT_MODEL = "openai/whisper-base"
 
 _RUNTIME_FILES = ("model.bin", "config.json", "tokenizer.json", "vocabulary.json", "vocabulary.txt")
 
-_PADDING_S = 3
+_PADDING_S = 5  # less is a little quicker, but costs words
 _RETRY_PADDING_S = 12
 _SPARE_TOKENS = 8
 _TOKENS_PER_SECOND = {"en": 8}
