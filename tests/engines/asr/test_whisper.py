@@ -1,5 +1,7 @@
 import asyncio
+import json
 import re
+import shutil
 import subprocess
 import sys
 
@@ -35,8 +37,15 @@ def asr(load):
 
 
 @pytest.fixture(scope="module")
-def say(scheduler):
-    tts = PiperTts(fetch_voice(TtsSettings(), ModelStore()), TtsSettings(), scheduler)
+def say(scheduler, tmp_path_factory):
+    """Piper without its randomness, which now and then garbles a word."""
+    folder = shutil.copytree(
+        fetch_voice(TtsSettings(), ModelStore()), tmp_path_factory.mktemp("tts") / "voice"
+    )
+    voice = json.loads((folder / "voice.json").read_bytes())
+    voice["config"]["inference"] |= {"noise_scale": 0, "noise_w": 0}
+    (folder / "voice.json").write_text(json.dumps(voice))
+    tts = PiperTts(folder, TtsSettings(), scheduler)
 
     async def say(text):
         parts = [speech async for speech in tts.stream(text)]
