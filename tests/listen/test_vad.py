@@ -83,6 +83,18 @@ def test_a_call_that_opens_on_a_crowd_soon_learns_it():
     assert found[1:] == spans((5, 6))
 
 
+def test_a_loud_word_in_a_crowd_is_heard_though_the_model_misses_it():
+    def misled(window):
+        return 0.6 if level_db(window) < -33 else 0.0
+
+    assert heard(quiet(3), hum(0.3, -15), quiet(1), over=hiss(5, -36), model=misled) == spans((3, 3.3))
+
+
+def test_soft_passages_of_a_long_turn_are_not_taken_for_a_second_talker():
+    loud, soft = [hum(0.35, -18), quiet(0.05)], [hum(0.35, -32), quiet(0.05)]
+    assert heard(quiet(1), *(loud * 5 + soft * 3) * 10, quiet(1)) == spans((1, 32.95))
+
+
 def test_a_voice_barely_above_steady_noise_is_heard_when_the_model_is_sure():
     assert heard(quiet(3), hum(1), quiet(2), over=hiss(6, -23), model=loudness_model(-21))
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 SILENT_DB = -75.0  # nothing this faint is worth telling apart
 BLOCK = 20  # frames: 200 ms
 SECOND = 5  # blocks
+HISTORY = 10 * SECOND
 
 SPEECH = 0.5
 CERTAIN = 0.95
@@ -22,7 +23,7 @@ HEADROOM_DB = 14.0  # a background that is only inferred stays this far below th
 
 RIVAL_GAP_DB = 9.0  # a voice this far below the user's may be somebody else's
 RIVAL_BLOCKS = 4  # the least evidence for or against a rival
-LATE_RIVAL_BLOCKS = 8  # the same, when the user spoke before the room could be heard
+LATE_RIVAL_BLOCKS = 9  # the evidence for one when the user spoke before the room could be heard
 RIVAL_DISCOUNT_DB = 2.0  # from its loud syllables to its usual ones
 FORGET_BLOCKS = 8  # after this long without any voice, whoever speaks next is the user
 FORGET_RIVAL_BLOCKS = 20  # a television is allowed longer pauses
@@ -48,15 +49,16 @@ class Room:
         self._troughs: deque[float] = deque(maxlen=SECOND)
         self._noise_peaks: deque[float] = deque(maxlen=2 * SECOND)
         self._user_peaks: deque[float] = deque(maxlen=5 * SECOND)
-        self._voice_peaks: deque[float] = deque(maxlen=10 * SECOND)  # SILENT_DB where nobody spoke
+        self._voice_peaks: deque[float] = deque(maxlen=HISTORY)  # SILENT_DB where nobody spoke
         self._voiceless_blocks = 0
-        # Which blocks of noise sounded like speech. A room is not trusted before it has been heard.
-        self._babble = deque([True] * 3, maxlen=5 * SECOND)
+        self._babble: deque[bool] = deque(maxlen=5 * SECOND)  # which blocks of noise sounded like speech
 
     @property
-    def babbling(self) -> bool:
-        """Whether there is speech in the room that is not the user's."""
-        return self._rival_db > SILENT_DB or sum(self._babble) > len(self._babble) / 4
+    def babbling(self) -> bool | None:
+        """Whether there is speech in the room that is not the user's; None until enough is heard."""
+        if self._rival_db > SILENT_DB:
+            return True
+        return sum(self._babble) > len(self._babble) / 4 if len(self._babble) >= 2 * SECOND else None
 
     def hear(self, frame: Heard) -> None:
         self.trough_db = min(self.trough_db, frame.level_db)
@@ -112,18 +114,23 @@ class Room:
         peaks = list(self._voice_peaks)
         soft = self.user_db - RIVAL_GAP_DB
         apart = [i for i in range(len(peaks)) if max(peaks[max(0, i - 1) : i + 2]) < soft]
-        if len(apart) < RIVAL_BLOCKS:
+        if len(apart) < RIVAL_BLOCKS or (self._rival_db == SILENT_DB and not _came_first(peaks, soft)):
             return
-        if self._rival_db == SILENT_DB:
-            # A soft voice that only follows the loud one is the user trailing off, or the next speaker.
-            user_last = max((i for i, peak in enumerate(peaks) if peak >= soft), default=0)
-            before = [peaks[i] for i in apart if i < user_last]
-            if not (_mostly_voices(before) if before else len(apart) >= LATE_RIVAL_BLOCKS):
-                return
         others = [peaks[i] for i in apart]
         voices = sorted(peak for peak in others if peak > SILENT_DB)
         persistent = len(voices) >= RIVAL_BLOCKS and _mostly_voices(others)
         self._rival_db = voices[len(voices) * 3 // 4] if persistent else SILENT_DB
+
+
+def _came_first(peaks: list[float], soft_db: float) -> bool:
+    """Whether a soft voice was there before the loud one. If not, it is the user speaking softly."""
+    loud = [i for i, peak in enumerate(peaks) if peak >= soft_db] or [0]
+    before = peaks[: loud[0]]
+    if len(peaks) == HISTORY:
+        return len(before) >= HISTORY / 2 and _mostly_voices(before)
+    if len(before) >= 2:
+        return _mostly_voices(before)
+    return len(peaks) - loud[-1] > LATE_RIVAL_BLOCKS
 
 
 def _mostly_voices(peaks: list[float]) -> bool:

@@ -24,6 +24,7 @@ BEGIN_DB = 7.5
 GO_ON_DB = 4.5
 TRAIL_DB = 1.0
 SURE_DB = 2.0  # enough when Silero is sure, in a room that does not fool it
+TOWER_DB = 12.0
 DEPTH_DB = 34.0  # further below the user than this is breath or reverberation
 
 # Silero's probabilities. A sound that stands well clear of the room needs little else in its favour.
@@ -33,6 +34,7 @@ SURE = 0.75
 GO_ON = 0.2
 
 BEGIN_FRAMES = 3  # a click is shorter
+TOWER_FRAMES = 10  # and a clatter is shorter than this
 BURST_GAP = 100 * MS  # loud frames this close are one sound, as the "s" and "top" of "stop" are
 STRETCH_GAP = 200 * MS
 PHRASE_GAP = 500 * MS
@@ -107,6 +109,7 @@ class VoiceDetector:
         if audible and margin > self._margin_needed():
             self._extend_burst()
         voiced = self._goes_on() if mid_stretch else self._begins(level)
+        voiced = voiced or (audible and self._towers_over_babble(margin))
         self._room.hear(Heard(level, self._probability, user=voiced, echo=echo))
         if not voiced:
             return None
@@ -125,7 +128,7 @@ class VoiceDetector:
             self._probability = self._speech_probability(self._recent[FRAME - beyond :][:WINDOW])
 
     def _margin_needed(self) -> float:
-        if self._probability > SURE and not self._room.babbling:
+        if self._probability > SURE and self._room.babbling is False:
             return SURE_DB
         return GO_ON_DB if self._now - self._last_loud_voice <= PHRASE_GAP else BEGIN_DB
 
@@ -142,6 +145,10 @@ class VoiceDetector:
             and self._burst.frames >= BEGIN_FRAMES
             and self._probability > (BEGIN_CLEAR if clear else SURE)
         )
+
+    def _towers_over_babble(self, margin: float) -> bool:
+        """In a crowd Silero may miss a short word altogether, so level and length must do."""
+        return bool(self._room.babbling) and margin > TOWER_DB and self._burst.frames >= TOWER_FRAMES
 
     def _goes_on(self) -> bool:
         return (
