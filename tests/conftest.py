@@ -2,6 +2,7 @@ import asyncio
 import inspect
 
 import pytest
+import structlog
 
 from antiphon.engines.scheduler import Scheduler
 from tests.support.virtual_time import VirtualTimeLoop
@@ -22,6 +23,15 @@ def pytest_pyfunc_call(pyfuncitem):
     with asyncio.Runner(loop_factory=VirtualTimeLoop if virtual else None) as runner:
         runner.run(test(**arguments))
     return True
+
+
+@pytest.fixture(autouse=True)
+def plain_logs():
+    structlog.configure(
+        processors=[structlog.processors.format_exc_info, structlog.processors.LogfmtRenderer()]
+    )
+    yield
+    structlog.reset_defaults()
 
 
 @pytest.fixture(scope="session")

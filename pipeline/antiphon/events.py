@@ -67,6 +67,14 @@ class ReplyText:
 
 
 @dataclass(frozen=True)
+class ReplyHeard:
+    """All the words played so far, by a client that reports its playback."""
+
+    item_id: str
+    text: str
+
+
+@dataclass(frozen=True)
 class ReplyPaused:
     item_id: str
 
@@ -103,6 +111,7 @@ Event = (
     | ReplyStarted
     | ReplyAudio
     | ReplyText
+    | ReplyHeard
     | ReplyPaused
     | ReplyResumed
     | ReplyEnded

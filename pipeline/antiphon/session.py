@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from antiphon.audio.echo import EchoGuard
-from antiphon.audio.pcm import Samples
+from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.call.conversation import Conversation
 from antiphon.call.ids import new_id
 from antiphon.call.line import Line
@@ -58,9 +58,9 @@ class Session:
         )
         self._conversation = Conversation(engines.llm, settings.llm)
         self._turns: Turns = Turns(self.id, self._listener, self._conversation.history, self._emit)
-        line = Line(ear, self._emit)
+        self._line = Line(ear, self._emit)
         self._replies = Replies(
-            self.id, settings, engines.tts, self._conversation, line, self._tasks, self._tell
+            self.id, settings, engines.tts, self._conversation, self._line, self._tasks, self._tell
         )
 
     async def __aiter__(self) -> AsyncIterator[Event]:
@@ -123,9 +123,15 @@ class Session:
             self._tell(facts.CancelRequested())
         self._tell(facts.ContextChanged(self._dialog.policy))
 
+    def report_playback(self, item_id: str, played_ms: float, underruns: int) -> None:
+        """A report that was on its way when its reply ended is ignored."""
+        if self._replies.live and self.replying == item_id:
+            self._replies.live.played(round(played_ms * CALL_RATE / 1000), underruns)
+
     def configure(self, options: CallOptions) -> None:
         self.options = options
         self._conversation.instructions = options.instructions
+        self._line.cooperative = options.cooperative
         self._listener.detects_turns = options.detects_turns
         self._listener.endpointer = Endpointer(options.turn, self._dialog.policy.words)
         self._tell(facts.ContextChanged(policy_for(self._settings, options)))

@@ -8,6 +8,7 @@ from antiphon.listen.ear import Ear
 
 SHORTEST_LEAD_S = 0.06
 LONGEST_LEAD_S = 0.4
+COOPERATIVE_LEAD_S = 1.0
 UNDERRUN_MARGIN_S = 0.03
 
 
@@ -15,7 +16,10 @@ UNDERRUN_MARGIN_S = 0.03
 class Line:
     ear: Ear
     emit: Callable[[Event], None]
+    cooperative: bool = False  # the client stops when told to, and reports how far it has played
 
     def lead_s(self) -> float:
         """The microphone's packets cross the same network and event loop, so their jitter stands for ours."""
+        if self.cooperative:
+            return COOPERATIVE_LEAD_S
         return min(max(SHORTEST_LEAD_S, UNDERRUN_MARGIN_S + self.ear.clock.jitter_s), LONGEST_LEAD_S)

@@ -18,6 +18,7 @@ class CallOptions:
     turn: TurnSettings
     detects_turns: bool = True  # false for push-to-talk
     auto_reply: bool = True
+    cooperative: bool = False  # the client pauses by event, and reports its playback
 
 
 def policy_for(settings: Settings, options: CallOptions) -> Policy:

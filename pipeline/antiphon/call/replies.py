@@ -71,7 +71,8 @@ class Replies:
 
     def pause(self) -> None:
         assert self.live
-        self.live.playout.pause()
+        self.live.playout.pause(client_stops=self._line.cooperative)
+        self._note_dropped_playback()
         self.live.timeline.count("pauses")
         self._line.emit(events.ReplyPaused(self.live.item_id))
 
@@ -85,6 +86,7 @@ class Replies:
         assert work
         work.stop(outcome)
         if outcome is not Outcome.DISCARDED:
+            self._note_dropped_playback()
             self._conversation.history.rewrite(work.item_id, work.heard)
             self._line.emit(events.ReplyEnded(work.item_id, outcome, work.heard))
         if outcome is Outcome.COMPLETED:
@@ -98,8 +100,9 @@ class Replies:
         sent_ms = ledger.sent * 1000 // CALL_RATE
         if audio_end_ms > sent_ms + TRUNCATE_SLACK_MS:
             raise RequestError("invalid_value", f"That reply has only {sent_ms} ms of audio.", "audio_end_ms")
-        ledger.stop(audio_end_ms * CALL_RATE // 1000)
-        self._conversation.history.rewrite(item_id, ledger.heard(asyncio.get_running_loop().time()))
+        now = asyncio.get_running_loop().time()
+        ledger.hold(min(audio_end_ms * CALL_RATE // 1000, ledger.played(now)))
+        self._conversation.history.rewrite(item_id, ledger.heard(now))
 
     def backdrop(self) -> Backdrop:
         latest = self._latest
@@ -110,6 +113,10 @@ class Replies:
             asked=latest.has_asked,
             echo=latest.just_played if self._line.ear.has_echo else "",
         )
+
+    def _note_dropped_playback(self) -> None:
+        if self._line.cooperative:
+            self._line.ear.playback_dropped(asyncio.get_running_loop().time())
 
     def _work_for(self, turn: int) -> ReplyWork:
         """A draft begins before its gate opens; a reply that waits for a transcript, after."""

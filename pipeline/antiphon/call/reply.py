@@ -31,14 +31,18 @@ class ReplyWork:
         self.ledger = self.playout.ledger
         self.task: asyncio.Task[None] | None = None
         self._line = line
+        self._shown_as_heard = ""
 
     async def run(self, text: AsyncGenerator[str, None]) -> Outcome:
         """Returns once the reply has been heard, so a failure behind the gate stays there."""
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.synthesis.run(text))
-            await self.playout.run()
-        if self.synthesis.failure:
-            self.timeline.error = describe(self.synthesis.failure)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self.synthesis.run(text))
+                await self.playout.run()
+            if self.synthesis.failure:
+                raise self.synthesis.failure
+        except Exception as error:
+            self.timeline.error = describe(error)
             return Outcome.FAILED
         return Outcome.COMPLETED if self.ledger.sent else Outcome.EMPTY
 
@@ -46,13 +50,39 @@ class ReplyWork:
         now = self._loop.time()
         if self.task and self.task is not asyncio.current_task():
             self.task.cancel()
-        self.ledger.stop(self.ledger.played(now))
+        self.ledger.hold(self.ledger.played(now))
+        self._mark_first_audio()
         if self.ledger.script.is_estimate(self.ledger.position(now)):
             self.timeline.notes["heard_is_estimate"] = True
         for span in self.timeline.spans:
             span.discarded = outcome is Outcome.DISCARDED
             if span.end is None:
                 span.end, span.notes["unfinished"] = now, True
+
+    def played(self, offset: int, underruns: int) -> None:
+        """Take the client's word for how far it has got."""
+        self.ledger.correct(offset, self._loop.time())
+        self.timeline.notes["client_underruns"] = underruns
+        if self._mark_first_audio():
+            self.timeline.notes["first_audio_reported"] = True
+        if self.heard != self._shown_as_heard:
+            self._shown_as_heard = self.heard
+            self._line.emit(events.ReplyHeard(self.item_id, self.heard))
+
+    def _mark_first_audio(self) -> bool:
+        offset, opened, ready = (
+            self.playout.first_audible,
+            self.playout.opened_at,
+            self.synthesis.first_packet_at,
+        )
+        if self.timeline.first_audio is not None or offset is None or opened is None or ready is None:
+            return False
+        moment = self.ledger.time_of(offset)
+        if moment is None or self.ledger.played(self._loop.time()) <= offset:
+            return False
+        start = max(opened, ready)
+        self.timeline.first_audio = self.timeline.add("playout", start, max(start, moment)).end
+        return True
 
     @property
     def heard(self) -> str:
@@ -81,9 +111,9 @@ class ReplyWork:
     def user_may_be_starting(self) -> bool:
         return self._line.ear.detector.stirring
 
-    def send_audio(self, samples: Samples, plays_at: float) -> None:
+    def send_audio(self, samples: Samples, after_gap: bool) -> None:
         self._line.emit(events.ReplyAudio(self.item_id, samples))
-        self._line.ear.played(samples, plays_at)
+        self._line.ear.played(samples, after_gap, self._loop.time())
 
     def send_text(self, text: str) -> None:
         self._line.emit(events.ReplyText(self.item_id, text))

@@ -12,7 +12,7 @@ from antiphon.audio.resample import Resampler
 from antiphon.listen.clock import InputClock
 from antiphon.listen.vad import FRAME, Voiced, VoiceDetector
 
-ECHO_TAIL_S = 0.8  # how long after playback its echo can still arrive
+ECHO_TAIL = LISTEN_RATE * 8 // 10  # how long after playback its echo can still arrive
 
 
 class Ear:
@@ -25,7 +25,6 @@ class Ear:
         self._unframed = silence(0)
         self._tape: deque[Samples] = deque()
         self._loudspeaker = Resampler(CALL_RATE, LISTEN_RATE)
-        self._played_until = float("-inf")
         self._played_to = 0
 
     def hear(self, samples: Samples, now: float) -> Iterator[Voiced | None]:
@@ -52,24 +51,29 @@ class Ear:
         for _ in range(min(len(self._tape), (sample - self.tape_start) // FRAME)):
             self._tape.popleft()
 
-    def played(self, samples: Samples, plays_at: float) -> None:
+    def played(self, samples: Samples, after_gap: bool, now: float) -> None:
         """Tell the echo guard what the client is about to play."""
         if self._guard is None:
             return
-        if abs(plays_at - self._played_until) > 0.001:
+        if after_gap:
             self._loudspeaker = Resampler(CALL_RATE, LISTEN_RATE)
-            self._played_to = self.clock.sample_at(plays_at)
+            self._played_to = self.clock.sample_at(now)
         reference = self._loudspeaker.push(samples)
         self._guard.played(reference, self._played_to)
         self._played_to += len(reference)
-        self._played_until = plays_at + len(samples) / CALL_RATE
+
+    def playback_dropped(self, now: float) -> None:
+        if self._guard and self._played_to:
+            self._played_to = min(self._played_to, self.clock.sample_at(now))
+            self._guard.dropped(self._played_to)
 
     @property
     def has_echo(self) -> bool:
         return self._guard is not None and self._guard.armed
 
-    def may_be_echo(self, now: float) -> bool:
+    @property
+    def may_be_echo(self) -> bool:
         """Whether a voice that starts now needs its transcript checked before anything is done about it."""
-        if self._guard is None or now > self._played_until + ECHO_TAIL_S:
+        if self._guard is None or not self._played_to or self.position > self._played_to + ECHO_TAIL:
             return False
-        return not self._guard.settled or (self._guard.armed and now > self._played_until)
+        return not self._guard.settled or (self._guard.armed and self.position > self._played_to)

@@ -130,7 +130,7 @@ class Listener:
         capture.voice_end = voiced.end
         capture.timeline.origin = min(self.ear.clock.time_of(voiced.end), self._loop.time())
         if starts:
-            self._tell(facts.VoiceStarted(self.ear.may_be_echo(self._loop.time())))
+            self._tell(facts.VoiceStarted(self.ear.may_be_echo))
 
     def _start_for(self, voiced: Voiced) -> int:
         start = voiced.start - PRE_ROLL

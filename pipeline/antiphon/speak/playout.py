@@ -13,6 +13,7 @@ from antiphon.trace.timeline import Timeline
 PACKET = CALL_RATE // 50
 FADE = CALL_RATE // 200
 LONGEST_REWIND = CALL_RATE * 6 // 10
+KEPT_BEHIND = 3 * CALL_RATE  # covers the longest lead, and a rewind from there
 AUDIBLE = 0.01
 OPEN_AHEAD_S = 5.0
 LONGEST_COURTESY_S = 0.15
@@ -26,7 +27,7 @@ class Outlet(Protocol):
 
     def user_may_be_starting(self) -> bool: ...
 
-    def send_audio(self, samples: Samples, plays_at: float) -> None: ...
+    def send_audio(self, samples: Samples, after_gap: bool) -> None: ...
 
     def send_text(self, text: str) -> None: ...
 
@@ -37,28 +38,36 @@ class Playout:
     def __init__(self, synthesis: Synthesis, outlet: Outlet, timeline: Timeline) -> None:
         self.ledger = Ledger(synthesis.track.script)
         self.position = 0  # the next sample of the track to send
+        self.opened_at: float | None = None
+        self.first_audible: int | None = None  # an offset into the stream
         self._synthesis = synthesis
         self._track = synthesis.track
         self._outlet = outlet
         self._timeline = timeline
         self._playing = False
-        self._opened_at: float | None = None
         self._after_pause = False
         self._captioned = 0
         self._loop = asyncio.get_running_loop()
 
     def play(self) -> None:
         """Open the gate, or go on after a pause from the start of the word that it cut."""
-        if self._opened_at is None:
-            self._opened_at = self._loop.time()
+        if self.opened_at is None:
+            self.opened_at = self._loop.time()
             self._synthesis.ahead_s = OPEN_AHEAD_S
-        if self._after_pause and not self._all_sent():
-            self.position = max(self._track.script.word_start(self.position), self._rewind_limit())
+        self.ledger.release(self._loop.time())
+        reached = self.ledger.position(max(self.ledger.runs_out_at, 0))
+        self.position = max(
+            self._track.script.word_start(reached), reached - LONGEST_REWIND, self._track.start
+        )
         self._playing = True
         self._synthesis.progress.notify()
 
-    def pause(self) -> None:
-        if self._playing and self.ledger.runs_out_at > self._loop.time():
+    def pause(self, client_stops: bool) -> None:
+        """A client that does not stop by itself plays out what it has, so that gets a soft ending."""
+        now = self._loop.time()
+        if client_stops:
+            self.ledger.hold(self.ledger.played(now))
+        elif self.ledger.runs_out_at > now:
             tail = self._track.read(self.position, FADE)
             self._send(tail * np.linspace(1, 0, len(tail), dtype=np.float32))
         self._playing, self._after_pause = False, self.position > 0
@@ -67,25 +76,19 @@ class Playout:
         """Returns when the last sample has been played, not merely sent."""
         while True:
             await self._synthesis.progress.until(self._can_go_on)
-            if self._all_sent():
-                break
             if not self.position:
                 await self._give_way()
+            all_sent = self.position == self._track.length
             ahead_s = self.ledger.runs_out_at - self._loop.time()
-            if (early_s := ahead_s - self._outlet.lead_s()) > 1e-4:
-                await asyncio.sleep(early_s)
+            if (early_s := ahead_s - (0 if all_sent else self._outlet.lead_s())) > 1e-4:
+                await asyncio.sleep(min(early_s, PACKET / CALL_RATE))
+            elif self._playing and all_sent:
+                return
             elif self._playing:
                 self._send_packet(ahead_s)
-        await asyncio.sleep(max(0, self.ledger.runs_out_at - self._loop.time()))
-
-    def _all_sent(self) -> bool:
-        return self._synthesis.finished and self.position == self._track.length
 
     def _can_go_on(self) -> bool:
         return self._playing and (self.position < self._track.length or self._synthesis.finished)
-
-    def _rewind_limit(self) -> int:
-        return self.ledger.position(float("inf")) - LONGEST_REWIND
 
     async def _give_way(self) -> None:
         """A sound that has only just begun may be the user going on, and a moment will tell."""
@@ -102,23 +105,19 @@ class Playout:
             self._timeline.count("underrun_ms", -ahead_s * 1000)
         self._after_pause = False
         self._send(samples)
-        self._track.forget_before(self._rewind_limit())
+        self._track.forget_before(self.position - KEPT_BEHIND)
         self._synthesis.progress.notify()
 
     def _send(self, samples: Samples) -> None:
         if not len(samples):
             return
-        plays_at = self.ledger.record(self.position, len(samples), self._loop.time())
+        if self.first_audible is None and len(loud := np.flatnonzero(np.abs(samples) > AUDIBLE)):
+            self.first_audible = self.ledger.sent + int(loud[0])
+        now = self._loop.time()
+        plays_at = self.ledger.record(self.position, len(samples), now)
         self.position += len(samples)
-        self._outlet.send_audio(samples, plays_at)
+        self._outlet.send_audio(samples, after_gap=plays_at == now)
         for passage in self._track.script.passages[self._captioned :]:
             if passage.start < self.position:
                 self._outlet.send_text(passage.chunk.written)
                 self._captioned += 1
-        if self._timeline.first_audio is None and len(loud := np.flatnonzero(np.abs(samples) > AUDIBLE)):
-            self._mark_first_audio(plays_at + int(loud[0]) / CALL_RATE)
-
-    def _mark_first_audio(self, moment: float) -> None:
-        assert self._opened_at is not None and self._synthesis.first_packet_at is not None
-        self._timeline.add("playout", max(self._opened_at, self._synthesis.first_packet_at), moment)
-        self._timeline.first_audio = moment

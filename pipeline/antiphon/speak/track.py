@@ -78,9 +78,12 @@ class Track:
         self._kept = np.concatenate([self._kept, samples])
         self.length += len(samples)
 
-    def read(self, start: int, count: int) -> Samples:
-        at = start - (self.length - len(self._kept))
-        return self._kept[at : at + count].copy()
+    @property
+    def start(self) -> int:
+        return self.length - len(self._kept)
+
+    def read(self, position: int, count: int) -> Samples:
+        return self._kept[position - self.start :][:count].copy()
 
     def forget_before(self, position: int) -> None:
-        self._kept = self._kept[max(0, position - (self.length - len(self._kept))) :]
+        self._kept = self._kept[max(0, position - self.start) :]

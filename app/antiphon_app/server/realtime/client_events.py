@@ -115,6 +115,16 @@ class ResponseCancel(BaseModel):
     response_id: Id | None = None
 
 
+class Hello(BaseModel):
+    """Opts in to the `antiphon.*` events."""
+
+
+class Playback(BaseModel):
+    item_id: Id
+    played_ms: Annotated[float, Field(ge=0, le=1e9)]
+    underruns: Annotated[int, Field(ge=0, le=10**9)] = 0
+
+
 EVENTS: dict[str, type[BaseModel]] = {
     "session.update": SessionUpdate,
     "input_audio_buffer.append": AudioAppend,
@@ -124,6 +134,8 @@ EVENTS: dict[str, type[BaseModel]] = {
     "conversation.item.truncate": ItemTruncate,
     "response.create": ResponseCreate,
     "response.cancel": ResponseCancel,
+    "antiphon.hello": Hello,
+    "antiphon.playback": Playback,
 }
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
 from pydantic import BaseModel
@@ -14,7 +15,7 @@ from antiphon.errors import RequestError
 from antiphon.messages import Message
 from antiphon_app.server.realtime import client_events as client
 from antiphon_app.server.realtime.client_events import Json
-from antiphon_app.server.realtime.server_events import Encoder, error_event, response_id
+from antiphon_app.server.realtime.server_events import Encoder, error_event, extension_event, response_id
 from antiphon_app.server.realtime.session_fields import describe_session, updated
 from antiphon_app.startup import Assistant
 
@@ -44,6 +45,8 @@ class Connection:
 
     async def _send_events(self) -> None:
         async for event in self._session:
+            if self._session.options.cooperative and (extra := extension_event(event)):
+                await self._send(extra)
             for encoded in self._encoder.encode(event):
                 await self._send(encoded)
 
@@ -96,6 +99,10 @@ class Connection:
                 if event.response_id and event.response_id != response_id(session.replying or ""):
                     raise RequestError("response_cancel_not_active", "That response is over.", "response_id")
                 session.cancel()
+            case client.Hello():
+                session.configure(replace(session.options, cooperative=True))
+            case client.Playback():
+                session.report_playback(event.item_id, event.played_ms, event.underruns)
         return None
 
     def _session_event(self, kind: str) -> Json:

@@ -38,6 +38,24 @@ def message_item(item_id: str, role: str, content: list[Json], status: str = "co
     }
 
 
+def extension_event(event: events.Event) -> Json | None:
+    """What only a client that has said `antiphon.hello` is told."""
+    match event:
+        case events.PartialTranscript():
+            return {"type": "antiphon.partial", **vars(event)}
+        case events.ReplyHeard():
+            return {"type": "antiphon.heard", **vars(event)}
+        case events.ReplyPaused():
+            return {"type": "antiphon.pause", **vars(event)}
+        case events.ReplyResumed():
+            return {"type": "antiphon.resume", **vars(event)}
+        case events.ReplyEnded(outcome=Outcome.INTERRUPTED | Outcome.CANCELLED):
+            return {"type": "antiphon.flush", "item_id": event.item_id}
+        case events.TurnTraced():
+            return {"type": "antiphon.trace", "trace": event.record}
+    return None
+
+
 class Encoder:
     """Remembers only what the protocol repeats: the order of the items."""
 
