@@ -1,0 +1,57 @@
+"""The real server on a loopback port, in the test's own event loop, with scripted engines behind it."""
+
+import asyncio
+import tempfile
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from antiphon.config import load_settings
+from antiphon_app.server.app import Switchboard
+from antiphon_app.server.running import HttpServer, listen
+from antiphon_app.startup import start_assistant
+from tests.support.engine_server import EngineServer, engine_server
+
+
+@dataclass
+class RunningServer:
+    port: int
+    engines: EngineServer
+    switchboard: Switchboard
+    traces: Path
+
+    @property
+    def http_url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def url(self):
+        return f"ws://127.0.0.1:{self.port}/v1/realtime"
+
+
+def remote_settings(base_url):
+    stages = [f"{s}.{key}" for s in ("asr", "llm", "tts") for key in ("engine=openai", f"base_url={base_url}")]
+    return [*stages, "turn.model="]
+
+
+@asynccontextmanager
+async def running_server(*overrides, speech_probability=None):
+    """Silero listens, unless `speech_probability` gives a stand-in."""
+    with tempfile.TemporaryDirectory() as traces:
+        async with engine_server() as engines:
+            given = [*remote_settings(engines.base_url), "server.port=0", f"traces.dir={traces}", *overrides]
+            settings = load_settings(overrides=given, environ={})
+            async with start_assistant(settings) as assistant:
+                if speech_probability:
+                    listening = replace(assistant.engines, speech_probability=speech_probability)
+                    assistant = replace(assistant, engines=listening)
+                engines.requests.clear()
+                switchboard = Switchboard(settings, assistant)
+                server = HttpServer(switchboard)
+                with listen(settings.server) as listener:
+                    serving = asyncio.create_task(server.serve([listener]))
+                    try:
+                        yield RunningServer(listener.getsockname()[1], engines, switchboard, Path(traces))
+                    finally:
+                        server.should_exit = True
+                        await serving
