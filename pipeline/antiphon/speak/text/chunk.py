@@ -39,7 +39,8 @@ class Chunk:
             sounded = [
                 edit.end for edit in self.edits if word.start() <= edit.start < word.end() and edit.said
             ]
-            if not 0 < spoken_offset >= self._spoken_offset(max([word.start("marks"), *sounded])):
+            end = self._spoken_offset(max([word.start("marks"), *sounded]))
+            if spoken_offset < max(end, 1):
                 break
             said = word.end()
         return self.written[:said]

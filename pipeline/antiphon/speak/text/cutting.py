@@ -1,5 +1,6 @@
 """Cuts clean text into pieces: a short one first, for latency, then longer ones, for prosody."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,6 +15,10 @@ class Size(NamedTuple):
     clause: int
     joint: int
     most: int
+    """At this many it is cut at the best break so far. If all were last resorts, at twice as many."""
+
+    def words_needed(self, kind: Break) -> float:
+        return {Break.SENTENCE: 1, Break.CLAUSE: self.clause, Break.JOINT: self.joint}.get(kind, math.inf)
 
 
 # The second piece must be synthesised before the first has played. The last size holds from then on.
@@ -28,8 +33,8 @@ _LONGEST_UNBROKEN = 400
 
 # Scripts without spaces count a word for every two, or four, characters.
 _WORD = re.compile(rf"[{HAN_AND_KANA}]{{1,2}}|[{THAI_TO_KHMER}]{{1,4}}|[^\W_][^\s{UNSPACED}]*")
-_WHOLE_WORDS = re.compile(rf".*(?:(?=\s)|[^\d\s][.:…]\Z|[{UNSPACED}]\Z)", re.DOTALL)
-_QUOTES = {**dict.fromkeys("“«(「『（", True), **dict.fromkeys("”»)」』）\n", False)}
+_WHOLE_WORDS = re.compile(rf".*(?:(?=\s)|(?:[^\d\s][.,:…]|[?!])[\"”)]?\Z|[{UNSPACED}]\Z)", re.DOTALL)
+_OPENS_A_QUOTE = dict.fromkeys("“«(「『（", True) | dict.fromkeys("”»)」』）\n", False)
 
 
 class _Place(NamedTuple):
@@ -43,6 +48,7 @@ class _Place(NamedTuple):
 class Cutter:
     def __init__(self, unbreakable: Iterable[str], language: str) -> None:
         self._language = language
+        # Every way in which a break could split a phrase.
         self._phrase_halves = [
             (phrase[:index].lower(), phrase[index:].lower())
             for phrase in unbreakable
@@ -71,15 +77,14 @@ class Cutter:
     def _append(self, character: str) -> None:
         if character == '"':
             self._quoted = not self._quoted
-        self._quoted = _QUOTES.get(character, self._quoted)
+        self._quoted = _OPENS_A_QUOTE.get(character, self._quoted)
         if character.isspace():
             if not self._text and not self._count:
                 return
             character = "\n" if character == "\n" or self._text.endswith("\n") else " "
             self._text = self._text.rstrip()
-            self._judged = (
-                min(self._judged, max(len(self._text) - 1, 0)) if character == "\n" else self._judged
-            )
+            if character == "\n":  # it may replace a space that was already judged
+                self._judged = min(self._judged, max(len(self._text) - 1, 0))
         self._text += character
 
     def _next_cut(self) -> int | None:
@@ -93,14 +98,13 @@ class Cutter:
             self._judged = position
             if not kind or not (words := len(_WORD.findall(self._text, 0, position))):
                 continue
-            if words >= {Break.SENTENCE: 1, Break.CLAUSE: size.clause, Break.JOINT: size.joint}.get(
-                kind, 999
-            ):
+            if words >= size.words_needed(kind):
                 return position
             self._places.append(_Place(words >= max(_FEWEST_WORDS, size.most // 4), kind, position))
-            # Without spaces a cut may split a word, so punctuation is given twice as long to turn up.
-            if words >= size.most * (2 if kind is Break.LETTER else 1) or position >= _MOST_CHARACTERS:
-                return max(self._places).position
+            best = max(self._places)
+            most = size.most * (2 if best.kind is Break.LAST_RESORT else 1)
+            if words >= most or position >= _MOST_CHARACTERS:
+                return best.position
         return None
 
     def _judge(self, position: int) -> Break | None:

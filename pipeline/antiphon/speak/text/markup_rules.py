@@ -34,6 +34,7 @@ _LINK_TARGET = r"""\((?:[^\s()]|\([^\s()]*\))*(?: "[^"\n]*")?\)"""
 _LINK_TARGET_SO_FAR = r"""\](?:\(\S{0,500}(?: (?:"[^"\n]{0,80}"?)?)?)?"""
 _EMOJI = r"\U0001f000-\U0001faff\u2600-\u27bf\u2b00-\u2bff\u231a-\u23ff\u25a0-\u25ff\u203c\u2049\u2139"
 _EMOJI_RUN = rf"[{_EMOJI}\ufe0f\u20e3][{_EMOJI}\ufe0f\u200d\U000e0020-\U000e007f]{{0,40}}+"
+_INVISIBLE = r"[\x00-\x08\x0e-\x1f\xad\u200b\ud800-\udfff\ufeff\ufffd]"
 _LINE = r"(?<=\n)"
 _LETTER = r"[^\W_]"
 
@@ -44,7 +45,8 @@ _SOUNDS = (
 )
 _GESTURES = (
     "adjusts|blinks|blushes|bows|claps|cries|exhales|frowns|gulps|hugs|hums|inhales|leans|mutters|ponders|"
-    "scratches|shakes|smirks|snorts|sobs|thinks|waves|(?:rolls|raises) (?:\\w+ )?eye\\w+|looks (?:around|up|at)"
+    "scratches|shakes|smirks|snorts|sobs|thinks|waves|(?:rolls|raises) (?:\\w+ )?eye\\w+|"
+    "looks (?:around|up|at)"
 )
 _DIRECTION = rf"(?:[a-z]+ly )?(?:{_SOUNDS}|{_GESTURES})\b[a-z ,']{{0,32}}"
 _FEW_WORDS = r"(?:[a-z]{1,12}(?: [a-z]{0,12}){0,2})?"
@@ -83,7 +85,7 @@ RULES = (
     ),
     _rule(rf"\]{_LINK_TARGET}", _LINK_TARGET_SO_FAR),
     # Emphasis, but first what only looks like it: "3 * 4", "3*4", "2**8", snake_case.
-    _rule(r"(?<= )\*\*?(?= )", r"(?<= )\*\*?", r"\g<0>"),
+    _rule(r"(?<= )(?:\*(?= )|\*\*(?= \d))", r"(?<= )\*(?:\* ?)?", r"\g<0>"),
     _rule(r"(?<=[\d)])\*\*?(?=[\d(])", r"(?<=[\d)])\*\*?", r"\g<0>"),
     _rule(rf"(?<={_LETTER})(?:(?a:\*(?=\w))|_+(?={_LETTER}))", rf"(?<={_LETTER})(?:\*|_{{1,3}})", r"\g<0>"),
     _rule(r"\*+(?=[^*])|\*{4}|_+|`|~~", r"\*{1,3}|[_`~]"),
@@ -91,8 +93,5 @@ RULES = (
     # Emoji take the space before them along, and leave one only where two words would otherwise join.
     _rule(rf"(?:(?<=\w) )?{_EMOJI_RUN}(?=\w)", rf"(?<=\w) |(?:(?<=\w) )?{_EMOJI_RUN}", " "),
     _rule(rf"(?:(?<=\w) )?{_EMOJI_RUN}", _EMOJI_RUN),
-    _rule(
-        r"[\x00-\x08\x0e-\x1f\xad\u200b\ud800-\udfff\ufeff\ufffd]",
-        r"[\x00-\x1f\xad\u200b\ud800-\udfff\ufeff\ufffd](?<![\n\t\r\x0b\x0c])",
-    ),
+    _rule(_INVISIBLE, _INVISIBLE),
 )

@@ -1,10 +1,10 @@
 """Rewrites a piece of text as it should be said, keeping track of what became what."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from antiphon.speak.text.chunk import UNSPACED, Chunk, Edit, apply_edits
-from antiphon.speak.text.english import ENGLISH, Reading
+from antiphon.speak.text.english import ADDRESSES, ENGLISH, Reading
 
 _WORD_CHARACTER = rf"[^\W{UNSPACED}]"
 _ANY_LANGUAGE: tuple[Reading, ...] = (
@@ -17,12 +17,10 @@ _ANY_LANGUAGE: tuple[Reading, ...] = (
 
 class Verbaliser:
     def __init__(self, pronunciations: Mapping[str, str], language: str) -> None:
-        longest_first = sorted(pronunciations.items(), key=lambda entry: -len(entry[0]))
-        self._readings: list[Reading] = [
-            *((_whole_phrase(phrase), _literally(said)) for phrase, said in longest_first),
-            *(ENGLISH if language == "en" else ()),
-            *_ANY_LANGUAGE,
-        ]
+        # A name inside an address must not break it up, but an entry may spell out the address itself.
+        dotted = {phrase: said for phrase, said in pronunciations.items() if "." in phrase}
+        addresses, english = (ADDRESSES, ENGLISH) if language == "en" else ((), ())
+        self._readings = [*_table(dotted), *addresses, *_table(pronunciations), *english, *_ANY_LANGUAGE]
 
     def chunk(self, written: str) -> Chunk:
         edits = self._edits(written)
@@ -55,11 +53,13 @@ def _spaced(written: str, edits: list[Edit]) -> list[Edit]:
     return spaced
 
 
-def _whole_phrase(phrase: str) -> re.Pattern[str]:
+def _table(pronunciations: Mapping[str, str]) -> list[Reading]:
+    phrases = sorted(pronunciations, key=len, reverse=True)
+    pattern = re.compile("|".join(map(_whole_phrase, phrases)), re.IGNORECASE)
+    return [(pattern, lambda match: pronunciations[phrases[(match.lastindex or 1) - 1]])] if phrases else []
+
+
+def _whole_phrase(phrase: str) -> str:
     opening = f"(?<!{_WORD_CHARACTER})" if re.match(_WORD_CHARACTER, phrase[0]) else ""
     closing = f"(?!{_WORD_CHARACTER})" if re.match(_WORD_CHARACTER, phrase[-1]) else ""
-    return re.compile(opening + re.escape(phrase) + closing, re.IGNORECASE)
-
-
-def _literally(said: str) -> Callable[[re.Match[str]], str]:
-    return lambda _: said
+    return f"{opening}({re.escape(phrase)}){closing}"

@@ -29,25 +29,29 @@ UNITS = {
     "m/s": "meter per second|meters per second",
     "KB": "kilobyte", "kB": "kilobyte", "MB": "megabyte", "GB": "gigabyte", "TB": "terabyte",
     "Mbps": "megabit per second|megabits per second", "Gbps": "gigabit per second|gigabits per second",
-    "Hz": "hertz|hertz", "kHz": "kilohertz|kilohertz", "MHz": "megahertz|megahertz", "GHz": "gigahertz|gigahertz",
-    "V": "volt", "W": "watt", "kW": "kilowatt", "kWh": "kilowatt hour", "kcal": "kilocalorie", "dB": "decibel",
+    "Hz": "hertz|hertz", "kHz": "kilohertz|kilohertz", "MHz": "megahertz|megahertz",
+    "GHz": "gigahertz|gigahertz", "V": "volt", "W": "watt", "kW": "kilowatt", "kWh": "kilowatt hour",
+    "kcal": "kilocalorie", "dB": "decibel",
 }
 RATES = {
     "s": "second", "min": "minute", "hr": "hour", "hour": "hour", "day": "day", "night": "night",
     "week": "week", "mo": "month", "month": "month", "yr": "year", "year": "year", "kg": "kilogram",
     "lb": "pound", "person": "person",
 }
-FRACTIONS = {"1/2": "one half", "1/3": "one third", "2/3": "two thirds", "1/4": "one quarter", "3/4": "three quarters"}
+FRACTIONS = {
+    "1/2": "one half", "1/3": "one third", "2/3": "two thirds", "1/4": "one quarter", "3/4": "three quarters",
+}
 TITLES = {
     "Dr": "Doctor", "Mr": "Mister", "Mrs": "Missus", "Ms": "Miz", "Prof": "Professor", "Rev": "Reverend",
     "Gen": "General", "Sen": "Senator", "Gov": "Governor", "Capt": "Captain", "Lt": "Lieutenant",
     "Col": "Colonel", "Sgt": "Sergeant", "Mt": "Mount", "St": "Saint",
 }
+STREETS = {"St": "Street", "Dr": "Drive"}
 ABBREVIATIONS = {
     "e.g": "for example", "E.g": "For example", "i.e": "that is", "I.e": "That is", "etc": "et cetera",
-    "vs": "versus", "approx": "approximately", "Jr": "Junior", "Sr": "Senior", "St": "Street", "Dr": "Drive",
+    "vs": "versus", "approx": "approximately", "Jr": "Junior", "Sr": "Senior", "Dr": "Doctor", "St": "Street",
     "Ave": "Avenue", "Blvd": "Boulevard", "Rd": "Road", "Dept": "Department", "Ltd": "Limited", "Inc": "Inc",
-    "U.S": "U-S", "U.S.A": "USA", "U.K": "UK", "Ph.D": "PhD",
+    "U.S": "US", "U.S.A": "USA", "U.K": "UK", "Ph.D": "PhD",
 }
 ADDRESS_MARKS = {".": "dot", "@": "at", "_": "underscore", "-": "dash", "+": "plus"}
 SYMBOLS = {
@@ -55,5 +59,6 @@ SYMBOLS = {
     "=": "equals", "==": "equals", "!=": "is not equal to", "≠": "is not equal to", "≈": "is about",
     "<": "less than", ">": "greater than", "<=": "at most", "≤": "at most", ">=": "at least", "≥": "at least",
     "±": "plus or minus", "&": "and", "%": "percent", "→": "to", "->": "to", "=>": "to", "_": " ",
+    "C#": "C sharp",
 }
 # fmt: on
