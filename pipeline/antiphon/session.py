@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import assert_never
 
 from antiphon.audio.echo import EchoGuard
@@ -55,11 +54,12 @@ class Session:
             self._tasks,
             self._tell,
             lambda text, stable: self._turns.show_partial(text, stable),
+            lambda: self._replies.backdrop(),
         )
         self._conversation = Conversation(engines.llm, settings.llm)
         self._turns: Turns = Turns(self.id, self._listener, self._conversation.history, self._emit)
         self._line = Line(ear, self._emit)
-        self._replies = Replies(
+        self._replies: Replies = Replies(
             self.id, settings, engines.tts, self._conversation, self._line, self._tasks, self._tell
         )
 
@@ -154,8 +154,6 @@ class Session:
 
     def _tell(self, fact: facts.Fact) -> None:
         """Facts that an effect gives rise to wait their turn, so a step is never entered twice."""
-        if isinstance(fact, facts.Transcribed):
-            fact = replace(fact, backdrop=self._replies.backdrop())
         self._facts.append(fact)
         if len(self._facts) > 1:
             return

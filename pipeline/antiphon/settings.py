@@ -86,7 +86,9 @@ class WordSettings(Section):
     answers: tuple[str, ...] | None = None
     stop: tuple[str, ...] | None = None
     unfinished: tuple[str, ...] | None = None
-    openers: tuple[str, ...] | None = None
+    introductions: tuple[str, ...] | None = None
+    greetings: tuple[str, ...] | None = None
+    digits: tuple[str, ...] | None = None
 
 
 class TurnSettings(Section):

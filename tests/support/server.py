@@ -30,7 +30,9 @@ class RunningServer:
 
 
 def remote_settings(base_url):
-    stages = [f"{s}.{key}" for s in ("asr", "llm", "tts") for key in ("engine=openai", f"base_url={base_url}")]
+    stages = [
+        f"{s}.{key}" for s in ("asr", "llm", "tts") for key in ("engine=openai", f"base_url={base_url}")
+    ]
     return [*stages, "turn.model="]
 
 

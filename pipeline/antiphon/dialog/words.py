@@ -37,7 +37,9 @@ class Words:
     answers: Phrases = frozenset()  # acknowledgements too, except after a question
     stop: Phrases = frozenset()  # over a reply: "be quiet"
     unfinished: Phrases = frozenset()  # a turn seldom ends on these
-    openers: Phrases = frozenset()  # a turn seldom ends on a sentence that starts with these
+    introductions: Phrases = frozenset()  # nor on a name after these
+    greetings: Phrases = frozenset()
+    digits: Phrases = frozenset()
 
     def is_stop(self, text: str) -> bool:
         """Whether `text` asks for silence and nothing else: "okay, stop" does, "stop the timer" does not."""
@@ -58,35 +60,45 @@ _LISTS = {
         "unfinished": "um, uh, er, erm, hm, and, or, but, because, if, so, the, a, an, my, your, our, their, "
         "to, of, with, from, at, into, than, i, i'm, i'd, i'll, it's, that's, i want, i need, i'd like, "
         "would like, name is, number is, address is, code is",
-        "openers": "hi, hello, hey, good morning, good afternoon, good evening, my name is, this is, well",
+        "greetings": "hi, hello, hey, good morning, good afternoon, good evening",
+        "introductions": "my name is, my name's, this is",
+        "digits": "zero, one, two, three, four, five, six, seven, eight, nine",
     },
     "zh": {
         "acknowledgements": "嗯, 恩, 哦, 噢, 啊, 呃, 哈, 明白, 明白了, 知道了, 谢谢, 请",
         "answers": "对, 对的, 是, 是的, 好, 好的, 行, 可以, 没错",
         "stop": "停, 停一下, 停下, 停止, 等一下, 等等, 稍等, 别说了, 安静",
         "unfinished": "嗯, 呃, 那个, 这个, 然后, 还有, 但是, 因为, 所以, 如果, 和, 或者, 就是, 我想, 我要",
-        "openers": "你好, 您好, 喂, 我叫, 我是",
+        "greetings": "你好, 您好, 喂",
+        "introductions": "我叫, 我是",
+        "digits": "零, 一, 幺, 二, 三, 四, 五, 六, 七, 八, 九",
     },
     "de": {
         "acknowledgements": "mm, hm, mhm, aha, ach so, äh, ähm, oh, verstehe, danke, bitte",
         "answers": "ja, ok, okay, genau, richtig, gut, klar, stimmt",
         "stop": "stopp, stop, halt, warte, moment, einen moment, ruhe, hör auf",
         "unfinished": "äh, ähm, und, oder, aber, weil, dass, der, die, eine, einen, mein, meine, für, von",
-        "openers": "hallo, guten tag, guten morgen, mein name ist, ich heiße",
+        "greetings": "hallo, guten tag, guten morgen",
+        "introductions": "mein name ist, ich heiße",
+        "digits": "null, eins, zwei, zwo, drei, vier, fünf, sechs, sieben, acht, neun",
     },
     "es": {
         "acknowledgements": "mm, hm, mhm, ajá, ah, oh, eh, ya, entiendo, gracias, por favor",
         "answers": "sí, ok, okay, vale, claro, bueno, bien, de acuerdo, exacto",
         "stop": "para, alto, basta, espera, un momento, silencio, cállate",
         "unfinished": "eh, em, y, o, pero, porque, que, el, la, los, las, un, una, mi, de, con, en",
-        "openers": "hola, buenos días, buenas tardes, me llamo, mi nombre es",
+        "greetings": "hola, buenos días, buenas tardes",
+        "introductions": "me llamo, mi nombre es",
+        "digits": "cero, uno, dos, tres, cuatro, cinco, seis, siete, ocho, nueve",
     },
     "fr": {
         "acknowledgements": "mm, hm, mhm, ah, oh, euh, je vois, merci, s'il te plaît, s'il vous plaît",
         "answers": "oui, ouais, ok, okay, d'accord, bien, exactement, voilà",
         "stop": "stop, arrête, arrêtez, attends, attendez, un instant, silence, tais-toi",
         "unfinished": "euh, et, ou, mais, parce que, que, le, la, les, un, une, mon, ma, de, avec, pour",
-        "openers": "bonjour, bonsoir, salut, je m'appelle",
+        "greetings": "bonjour, bonsoir, salut",
+        "introductions": "je m'appelle",
+        "digits": "zéro, un, deux, trois, quatre, cinq, six, sept, huit, neuf",
     },
 }
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples
 from antiphon.dialog import facts
+from antiphon.dialog.overlap import Backdrop
 from antiphon.engines.job import Urgency
 from antiphon.engines.protocols import Asr, Transcript, TurnModel
 from antiphon.listen.capture import Capture
@@ -42,6 +43,7 @@ class Listener:
         tasks: Tasks,
         tell: Callable[[facts.Fact], None],
         show_partial: Callable[[str, str], None],
+        backdrop: Callable[[], Backdrop],
     ) -> None:
         self.ear = ear
         self.endpointer = endpointer
@@ -54,6 +56,8 @@ class Listener:
         self._tasks = tasks
         self._tell = tell
         self._show_partial = show_partial
+        self._backdrop = backdrop
+        self._was_asked = False
         self._loop = asyncio.get_running_loop()
 
     async def hear(self, samples: Samples) -> None:
@@ -86,7 +90,7 @@ class Listener:
 
         def done(heard: Transcript | None) -> None:
             if heard:
-                self._tell(facts.Transcribed(take, heard.text, heard.confidence))
+                self._tell(facts.Transcribed(take, heard.text, heard.confidence, backdrop=self._backdrop()))
                 self._share(capture)
             else:
                 self._tell(facts.Transcribed(take, "", failed=True))
@@ -153,13 +157,14 @@ class Listener:
 
     def _pause(self, capture: Capture) -> None:
         capture.pause()
+        self._was_asked = self._backdrop().asked
         self._tell(facts.VoicePaused())
         if self._hearing.turn_model:  # second, so that transcription is first in the queue
             capture.ask(self._hearing.turn_model)
 
     def _weigh(self, capture: Capture, silence_s: float) -> None:
         known = all(task.done() for task in capture.weighing)
-        wait = self.endpointer.wait(capture.text if known else None, capture.score)
+        wait = self.endpointer.wait(capture.text if known else None, capture.score, self._was_asked)
         if self._is_turn and silence_s >= wait.seconds:
             capture.timeline.notes.update(endpoint_wait_ms=round(wait.seconds * 1000), endpoint_why=wait.why)
             self._tell(facts.Endpointed())

@@ -97,7 +97,9 @@ class Playout:
             await asyncio.sleep(0.01)
 
     def _send_packet(self, ahead_s: float) -> None:
-        samples = self._track.read(self.position, PACKET)
+        # All that is due goes as one packet: of two sent together, the second may arrive too late.
+        overdue = max(0, round((self._outlet.lead_s() - max(ahead_s, 0)) * CALL_RATE) // PACKET)
+        samples = self._track.read(self.position, (1 + overdue) * PACKET)
         if self._after_pause:
             samples[:FADE] *= np.linspace(0, 1, FADE, dtype=np.float32)[: len(samples)]
         elif self.position and ahead_s < 0:

@@ -1,0 +1,169 @@
+"""Seeded random sequences of facts, stale and absurd ones among them, checked against named invariants."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from antiphon.dialog import effects, facts
+from antiphon.dialog.machines import FLOOR, REPLY, Floor, Outcome, Phase
+from antiphon.dialog.overlap import Backdrop
+from antiphon.dialog.rules import step
+from antiphon.dialog.state import Dialog, Policy
+from antiphon.dialog.words import words_for
+
+TEXTS = ["", "", "okay", "yes", "stop", "what time is it", "and", "the weather today is fine"]
+WORDS = words_for("en")
+
+
+class World:
+    """Carries out effects as a session would, and objects to any that make no sense."""
+
+    def __init__(self, seed):
+        self.chance = random.Random(seed)
+        self.state = Dialog(self.any_policy())
+        self.moves = set()
+        self.takes, self.timers = [], []
+        self.replies = {}  # id: phase
+        self.begun = set()
+        self.opened, self.closed, self.committed, self.stored = Counter(), Counter(), Counter(), Counter()
+
+    def any_policy(self):
+        return Policy(WORDS, *(self.chance.random() < odds for odds in (0.85, 0.85, 0.3)))
+
+    def any_fact(self):
+        pick = self.chance.choice
+        backdrop = Backdrop(pick([True, False]), pick([True, False]), pick(["", "the weather today is fine"]))
+        failed = self.chance.random() < 0.05
+        take = self.takes.pop(pick([-1, -1, 0])) if self.takes and pick([True, False]) else None
+        if take:
+            return facts.Transcribed(take, "" if failed else pick(TEXTS), 0.9, failed, backdrop)
+        common = [facts.VoiceStarted(self.chance.random() < 0.2), facts.VoicePaused(), facts.Endpointed()]
+        rare = [
+            facts.CommitRequested(),
+            facts.ClearRequested(),
+            facts.ReplyRequested(),
+            facts.CancelRequested(),
+            facts.ContextChanged(self.any_policy()),
+            facts.ReplyFinished(pick([*self.replies, 0][-3:]), pick([Outcome.COMPLETED, Outcome.FAILED])),
+            *self.timers[-3:],
+        ]
+        return pick(common * 4 + rare)
+
+    def tell(self, fact):
+        before = self.state
+        self.state, to_do = step(before, fact)
+        assert step(before, fact) == (self.state, to_do), "a step is a pure function"
+        self.moves.add((before.floor, self.state.floor))
+        for effect in to_do:
+            self.carry_out(effect)
+        for invariant in INVARIANTS:
+            invariant(self)
+
+    def carry_out(self, effect):
+        match effect:
+            case effects.Transcribe():
+                self.takes.append(effect.take)
+            case effects.SetTimer():
+                self.timers.append(effect.fact)
+            case effects.OpenTurn():
+                self.opened[effect.turn] += 1
+            case effects.CloseTurn():
+                self.closed[effect.turn] += 1
+            case effects.EndUtterance(commit=True):
+                self.committed[effect.turn] += 1
+            case effects.StoreTranscript():
+                self.stored[effect.turn] += 1
+            case effects.BeginReply():
+                assert effect.reply not in self.begun, "a reply is generated once"
+                assert self.stored == self.committed, "a prompt lacks no transcript"
+                self.begun.add(effect.reply)
+                self.replies.setdefault(effect.reply, Phase.HELD)
+            case effects.OpenGate():
+                self.move(effect.reply, [Phase.HELD], Phase.PLAYING)
+            case effects.PauseReply():
+                self.move(effect.reply, [Phase.PLAYING], Phase.PAUSED)
+            case effects.ResumeReply():
+                self.move(effect.reply, [Phase.PAUSED], Phase.PLAYING)
+            case effects.EndReply():
+                assert not self.closed[effect.turn], "a reply's work belongs to an open turn"
+                held = effect.outcome is Outcome.DISCARDED
+                self.move(effect.reply, [Phase.HELD] if held else [Phase.PLAYING, Phase.PAUSED], Phase.ENDED)
+
+    def move(self, reply, allowed, phase):
+        assert self.replies.get(reply, Phase.HELD) in allowed, "no reply ends twice or comes back to life"
+        self.replies[reply] = phase
+
+
+def one_audible_reply(world):
+    live = {reply: phase for reply, phase in world.replies.items() if phase is not Phase.ENDED}
+    assert live == ({world.state.reply.id: world.state.reply.phase} if world.state.reply else {})
+
+
+def no_reply_over_a_user_who_has_the_floor(world):
+    assert not (world.state.is_replying and world.state.floor in (Floor.SPEAKING, Floor.PAUSING))
+
+
+def a_draft_lives_only_in_a_pause_and_a_pause_only_in_an_overlap(world):
+    phase = world.state.reply and world.state.reply.phase
+    assert phase is not Phase.HELD or world.state.floor is Floor.PAUSING
+    assert phase is not Phase.PAUSED or world.state.is_overlap
+
+
+def nothing_happens_to_a_turn_twice(world):
+    assert all(count == 1 for count in world.opened.values())
+    assert world.closed <= world.opened and world.stored <= world.committed <= world.opened
+
+
+INVARIANTS = [
+    one_audible_reply,
+    no_reply_over_a_user_who_has_the_floor,
+    a_draft_lives_only_in_a_pause_and_a_pause_only_in_an_overlap,
+    nothing_happens_to_a_turn_twice,
+]
+
+
+def after_random_facts(seed):
+    world = World(seed)
+    for _ in range(world.chance.randrange(120)):
+        world.tell(world.any_fact())
+    return world
+
+
+@pytest.mark.parametrize("first_seed", range(0, 1000, 250))
+def test_every_turn_and_reply_gets_one_terminal_event(first_seed):
+    for seed in range(first_seed, first_seed + 250):
+        world = after_random_facts(seed)
+        world.tell(facts.HungUp())
+        assert world.closed == world.opened, seed
+        assert set(world.replies.values()) <= {Phase.ENDED}, seed
+
+
+def test_no_state_is_without_a_way_out():
+    """With the user silent and the client idle, the work already asked for brings the call to rest."""
+    for seed in range(500):
+        world = after_random_facts(seed)
+        world.tell(facts.VoicePaused())
+        while world.takes:
+            world.tell(facts.Transcribed(world.takes.pop(0), world.chance.choice(TEXTS)))
+        world.tell(facts.Endpointed())
+        for reply in list(world.begun):
+            world.tell(facts.ReplyFinished(reply, Outcome.COMPLETED))
+        assert (world.state.floor, world.state.reply, world.state.awaited) == (Floor.OPEN, None, ()), seed
+
+
+def test_stale_results_change_nothing():
+    for seed in range(300):
+        world = after_random_facts(seed)
+        ended = [reply for reply, phase in world.replies.items() if phase is Phase.ENDED]
+        for fact in [facts.Transcribed(0, "late"), *(facts.ReplyFinished(r, Outcome.FAILED) for r in ended)]:
+            assert step(world.state, fact) == (world.state, []), seed
+
+
+def test_the_random_facts_reach_every_row_of_the_floors_table():
+    seen = set().union(*(after_random_facts(seed).moves for seed in range(200)))
+    assert {(start, end) for (start, _), end in FLOOR.items()} <= seen
+
+
+def test_an_ended_reply_has_no_next_phase():
+    assert {phase for phase, _ in REPLY} == set(Phase) - {Phase.ENDED}

@@ -1,0 +1,72 @@
+import asyncio
+import os
+import threading
+from contextlib import closing
+
+import pytest
+
+from antiphon.engines.job import Job, Urgency, working_on
+from antiphon.engines.scheduler import Scheduler, cpu_quota
+
+
+async def submit(scheduler, work, urgency=Urgency.NORMAL, cores=1):
+    with working_on(Job(lambda: urgency)):
+        task = asyncio.create_task(scheduler.run(work, cores))
+    await asyncio.sleep(0)
+    return task
+
+
+async def test_the_most_urgent_step_runs_first():
+    order, gate = [], threading.Event()
+    with closing(Scheduler(1)) as scheduler:
+        tasks = [await submit(scheduler, gate.wait)]
+        tasks += [await submit(scheduler, lambda u=u: order.append(u), u) for u in reversed(Urgency)]
+        gate.set()
+        await asyncio.gather(*tasks)
+    assert order == list(Urgency)
+
+
+async def test_partials_hold_at_most_one_core(scheduler):
+    order, gate = [], threading.Event()
+    first = await submit(scheduler, gate.wait, Urgency.PARTIAL)
+    second = await submit(scheduler, lambda: order.append("partial"), Urgency.PARTIAL)
+    await (await submit(scheduler, lambda: order.append("final"), Urgency.WAITING))
+    assert order == ["final"]
+    gate.set()
+    await asyncio.gather(first, second)
+
+
+async def test_a_step_that_needs_every_core_is_not_overtaken(scheduler):
+    order, gate = [], threading.Event()
+    tasks = [await submit(scheduler, gate.wait)]
+    tasks.append(await submit(scheduler, lambda: order.append("wide"), cores=2))
+    tasks.append(await submit(scheduler, lambda: order.append("narrow")))
+    gate.set()
+    await asyncio.gather(*tasks)
+    assert order == ["wide", "narrow"]
+
+
+async def test_cancelling_drops_a_queued_step_and_outlasts_a_running_one():
+    ran, gate = [], threading.Event()
+    with closing(Scheduler(1)) as scheduler:
+        running, queued = await submit(scheduler, gate.wait), await submit(scheduler, lambda: ran.append(1))
+        running.cancel()
+        queued.cancel()
+        await asyncio.wait([queued])
+        assert not running.done()
+        gate.set()
+        await asyncio.wait([running])
+        assert await scheduler.run(lambda: "next") == "next"
+    assert running.cancelled() and not ran
+
+
+async def test_a_steps_exception_reaches_its_caller(scheduler):
+    with pytest.raises(ZeroDivisionError):
+        await scheduler.run(lambda: 1 / 0)
+
+
+@pytest.mark.parametrize(("limit", "cores"), [("200000 100000", 2), ("50000 100000", 1), ("max 100000", 64)])
+def test_the_core_count_follows_a_containers_quota(limit, cores, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    (tmp_path / "cpu.max").write_text(limit)
+    assert cpu_quota(tmp_path) == cores
