@@ -1,0 +1,1 @@
+"""The call page, and the ES module behind it."""
