@@ -11,6 +11,7 @@ DEFAULT_PROMPT = (
     "in plain words, without lists or formatting."
 )
 
+Milliseconds = Annotated[float, Field(ge=0)]
 Seconds = Annotated[float, Field(gt=0)]
 
 
@@ -112,6 +113,19 @@ class TurnSettings(Section):
 class TraceSettings(Section):
     dir: Path = Path("traces")
     text: bool = True
+    record: bool = False
+    file_mb: Annotated[float, Field(gt=0)] = 50
+    keep_days: Annotated[float, Field(ge=2)] | Literal["forever"] = 30  # over a day, so no live file expires
+
+
+class BudgetSettings(Section):
+    endpoint_ms: Milliseconds = 300
+    queue_ms: Milliseconds = 50
+    asr_ms: Milliseconds = 150
+    first_text_ms: Milliseconds = 250
+    tts_ms: Milliseconds = 180
+    network_ms: Milliseconds = 100
+    playout_ms: Milliseconds = 100
 
 
 class ServerSettings(Section):
@@ -137,6 +151,7 @@ class Settings(Section):
     tts: TtsSettings = TtsSettings()
     turn: TurnSettings = TurnSettings()
     traces: TraceSettings = TraceSettings()
+    budget: BudgetSettings = BudgetSettings()
     server: ServerSettings = ServerSettings()
     log: LogSettings = LogSettings()
     models: ModelSettings = ModelSettings()
