@@ -1,0 +1,1 @@
+"""Reads traces, and tells an engineer where the wait went."""
