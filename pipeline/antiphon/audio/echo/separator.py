@@ -27,6 +27,8 @@ _SYNTHESIS = _TAPER * FRAME / (_TAPER @ _TAPER)
 _KEPT_ABOVE = 3.0  # at one frequency
 _USER_ABOVE = 30.0  # over the frequencies that were kept
 _USER_AT_LEAST = 0.02  # against the whole echo; until that is learnt, the user must outshout it
+
+_RING = 0.92  # of the echo's power, each frame: low notes ring longer than the rest of a room
 _USER_HOLD = 20  # frames
 
 
@@ -51,6 +53,7 @@ class Separator:
         self._cancelled = silence(_WINDOW)
         self._cleaned = silence(_WINDOW)
         self._evidence.clear()
+        self._ringing = 0.0
 
     def process(self, heard: Samples, played: Samples) -> tuple[Samples, float]:
         """Return a cleaned frame, 28 ms late, and a level that it exceeds only if the user is in it."""
@@ -62,8 +65,10 @@ class Separator:
 
         echo = self._spectrum.predict(played_power)
         keep = np.maximum(0, 1 - _KEPT_ABOVE * echo / (heard_power + 1e-12))
-        allowance = keep**2 * _USER_ABOVE + (_USER_AT_LEAST if self.learnt else 1)
-        self._evidence.append((float(keep**2 @ heard_power), float(allowance @ echo)))
+        total = float(echo.sum())
+        self._ringing = max(total, self._ringing * _RING)
+        least = _USER_AT_LEAST * self._ringing if self.learnt else total
+        self._evidence.append((float(keep**2 @ heard_power), _USER_ABOVE * float(keep**2 @ echo) + least))
         kept, allowed = map(sum, zip(*self._evidence, strict=True))
         user_db = 10 * math.log10((kept + 1e-12) / (allowed + 1e-12))
 
@@ -71,7 +76,8 @@ class Separator:
         self._spectrum.learn(heard_power, user_speaks=self._since_user < _USER_HOLD)
 
         mixed = np.fft.irfft(keep * spectra[0] + (1 - keep) * spectra[2])
-        self._cleaned = slide(self._cleaned, silence(FRAME)) + mixed * _SYNTHESIS
+        self._cleaned = slide(self._cleaned, silence(FRAME))
+        self._cleaned += mixed * _SYNTHESIS
         frame = self._cleaned[:FRAME]
         return frame, level_db(frame) + min(-user_db, 6)
 

@@ -13,7 +13,8 @@ _DIRECT = 4  # the frame at which the echo is expected to begin
 _AUDIBLE = 5.0  # recent playback with less power than this, about -45 dB, teaches nothing
 _LESSONS = 100  # frames
 _RATE = 0.03
-_NEIGHBOURS = np.hanning(11).astype(np.float32)
+# A triangle, because a window with negative sidelobes would make a ripple in the colour grow.
+_NEIGHBOURS = np.bartlett(11).astype(np.float32)
 _SMEAR = np.array([0.1, 0.8, 0.1], np.float32)
 
 
@@ -26,7 +27,7 @@ class EchoSpectrum:
         age = np.arange(TAIL) - _DIRECT
         self._decay: Powers = (0.15 * np.where(age < 0, 0.3**-age, 0.85**age)).astype(np.float32)
         self._colour = np.ones(played.shape[1], np.float32)
-        self._echo = np.zeros_like(self._colour)
+        self._echo: Powers = np.zeros_like(self._colour)
         self._average: Powers = np.full_like(self._colour, 1e-4)
         self._noise: Powers = self._average.copy()
         self._lessons = 0
@@ -40,8 +41,8 @@ class EchoSpectrum:
         self._played[1:] = self._played[:-1]
         self._played[0] = np.convolve(played, _SMEAR, "same") + played.mean() / 1000
         self._echo = self._decay @ self._played * self._colour
-        mistimed: Powers = self._played[: 2 * _DIRECT].max(axis=0) * self._colour
-        return self._echo + mistimed / 5
+        mistimed: Powers = self._played[: 2 * _DIRECT].max(axis=0) * self._colour / 5
+        return np.add(self._echo, mistimed)
 
     def learn(self, heard: Powers, user_speaks: bool) -> None:
         """Move each weight towards what was heard, by its share in the last prediction."""
