@@ -23,6 +23,7 @@ from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
 from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.smart_turn import DEFAULT_MODEL, SmartTurn, fetch_turn_model
 from antiphon.engines.store import ModelStore
+from antiphon.listen.clock import InputClock
 from antiphon.listen.ear import Ear
 from antiphon.listen.endpointer import WEIGHTS, Endpointer, evidence
 from antiphon.listen.listener import PRE_ROLL
@@ -63,7 +64,7 @@ async def collect(folders, settings):
     async def examine(folder, row):
         audio = np.pad(read_audio(folder / row["file"], CALL_RATE), CALL_RATE)
         audio += np.random.default_rng(0).normal(0, 5e-4, len(audio)).astype(np.float32)
-        ear, pauses = Ear(VoiceDetector(silero.stream()), None, 0), []
+        ear, pauses = Ear(VoiceDetector(silero.stream()), None, InputClock(0)), []
         turn_end = 1 + (row.get("turn_end_s") or row["speech_end_s"])
         for start, end, length in pauses_in(ear, audio):
             heard = ear.cut(start, end + round(SPECULATIVE_PAUSE_S * LISTEN_RATE))

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples, silence
 from antiphon.audio.resample import resample
 from antiphon.engines.protocols import Tts
 from antiphon.errors import AudioError, EngineError
+from antiphon.listen.clock import InputClock
 from antiphon.listen.ear import Ear
 from antiphon.listen.vad import VoiceDetector
 from antiphon.session import Session
@@ -66,7 +68,7 @@ async def ask_aloud(assistant: Assistant, question: Samples, name: str) -> Answe
 
 
 def _end_of_speech(assistant: Assistant, question: Samples) -> int | None:
-    ear = Ear(VoiceDetector(assistant.engines.speech_probability()), None, 0)
+    ear = Ear(VoiceDetector(assistant.engines.speech_probability()), None, InputClock(0))
     ends = [voiced.end for voiced in ear.hear(np.pad(question, (0, CALL_RATE)), 0) if voiced]
     return ends[-1] * CALL_RATE // LISTEN_RATE if ends else None
 
@@ -75,11 +77,17 @@ async def _speak(session: Session, question: Samples, speech_end: int) -> None:
     usual = session.options
     patient = usual.turn.model_copy(update={"min_wait_ms": ENDLESS_MS, "max_wait_ms": ENDLESS_MS})
     session.configure(replace(usual, turn=patient))
+    async for played in play_into(session, question):
+        if played > speech_end and session.options is not usual:
+            session.configure(usual)
+
+
+async def play_into(session: Session, audio: Samples) -> AsyncIterator[int]:
+    """Plays `audio` at its own pace, and then silence without end. Yields the samples played so far."""
     loop = asyncio.get_running_loop()
     began = loop.time()
     for at in itertools.count(0, PACKET):
         await asyncio.sleep(began + (at + PACKET) / CALL_RATE - loop.time())
-        packet = question[at : at + PACKET]
+        packet = audio[at : at + PACKET]
         await session.hear(np.pad(packet, (0, PACKET - len(packet))))
-        if at >= speech_end and session.options is not usual:
-            session.configure(usual)
+        yield at + PACKET

@@ -1,7 +1,7 @@
 """What every command that holds calls does first."""
 
 import gc
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
@@ -21,8 +21,8 @@ class Assistant:
     engines: Engines
     traces: TraceStore
 
-    def new_session(self) -> Session:
-        return Session(self.engines, self.settings, self.traces)
+    def new_session(self, round_trip_s: Callable[[], float | None] = lambda: None) -> Session:
+        return Session(self.engines, self.settings, self.traces, round_trip_s)
 
 
 @asynccontextmanager

@@ -2,24 +2,26 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import assert_never
 
 from antiphon.audio.echo import EchoGuard
 from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.call.conversation import Conversation
-from antiphon.call.ids import new_id
+from antiphon.call.ids import new_id, request_id
 from antiphon.call.line import Line
 from antiphon.call.loading import Engines
 from antiphon.call.options import CallOptions, hearing_for, policy_for
 from antiphon.call.replies import Replies
+from antiphon.call.tracing import Tracing
 from antiphon.call.turns import Turns
 from antiphon.dialog import effects, facts
 from antiphon.dialog.rules import step
 from antiphon.dialog.state import Dialog
 from antiphon.errors import RequestError
-from antiphon.events import Event, MessageAdded, TurnTraced
+from antiphon.events import Event, MessageAdded
+from antiphon.listen.clock import InputClock
 from antiphon.listen.ear import Ear
 from antiphon.listen.endpointer import Endpointer
 from antiphon.listen.listener import Listener
@@ -33,20 +35,33 @@ from antiphon.trace.store import TraceStore
 class Session:
     """Call its methods with what the user does, and iterate over it for what happens."""
 
-    def __init__(self, engines: Engines, settings: Settings, traces: TraceStore | None = None) -> None:
+    def __init__(
+        self,
+        engines: Engines,
+        settings: Settings,
+        traces: TraceStore | None = None,
+        round_trip_s: Callable[[], float | None] = lambda: None,
+    ) -> None:
         self.id = new_id("call")
         self.options = CallOptions(settings.llm.system_prompt, settings.turn)
         self._settings = settings
-        self._traces = traces
         self._dialog = Dialog(policy_for(settings, self.options))
         self._facts: deque[facts.Fact] = deque()
         self._stepped = Signal()
         self._events: asyncio.Queue[Event | None] = asyncio.Queue()
+        self._emit = self._events.put_nowait
         self._tasks = Tasks()
+        self._closed = False
         self._loop = asyncio.get_running_loop()
 
-        guard = EchoGuard() if settings.turn.echo_guard else None
-        ear = Ear(VoiceDetector(engines.speech_probability()), guard, self._loop.time())
+        clock, guard = InputClock(self._loop.time()), EchoGuard() if settings.turn.echo_guard else None
+        self._tracing = Tracing(self.id, settings, engines, traces, clock, self._emit)
+        ear = Ear(VoiceDetector(engines.speech_probability()), guard, clock, self._tracing.recorder)
+        self._line = Line(ear, self._emit, round_trip_s)
+        self._conversation = Conversation(engines.llm, settings.llm)
+        self._replies = Replies(
+            self.id, settings, engines.tts, self._conversation, self._line, self._tasks, self._tell
+        )
         self._listener = Listener(
             ear,
             hearing_for(settings, engines),
@@ -54,14 +69,10 @@ class Session:
             self._tasks,
             self._tell,
             lambda text, stable: self._turns.show_partial(text, stable),
-            lambda: self._replies.backdrop(),
+            self._replies.backdrop,
         )
-        self._conversation = Conversation(engines.llm, settings.llm)
-        self._turns: Turns = Turns(self.id, self._listener, self._conversation.history, self._emit)
-        self._line = Line(ear, self._emit)
-        self._replies: Replies = Replies(
-            self.id, settings, engines.tts, self._conversation, self._line, self._tasks, self._tell
-        )
+        self._turns: Turns = Turns(self._tracing, self._listener, self._conversation.history, self._emit)
+        self.configure(self.options)  # so that a recording starts with the policy
 
     async def __aiter__(self) -> AsyncIterator[Event]:
         while (event := await self._events.get()) is not None:
@@ -131,6 +142,7 @@ class Session:
     def configure(self, options: CallOptions) -> None:
         self.options = options
         self._conversation.instructions = options.instructions
+        self._tracing.turn_settings = options.turn
         self._line.cooperative = options.cooperative
         self._listener.detects_turns = options.detects_turns
         self._listener.endpointer = Endpointer(options.turn, self._dialog.policy.words)
@@ -138,19 +150,18 @@ class Session:
 
     async def close(self, drain_s: float = 0) -> None:
         """End the call, after giving a reply up to `drain_s` to be heard to its end."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(drain_s):
+                await self._stepped.until(lambda: not self._dialog.is_replying)
+        if self._closed:
+            return
+        self._closed = True
+        self._tell(facts.HungUp())
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(drain_s):
-                    await self._stepped.until(lambda: not self._dialog.is_replying)
+            await asyncio.gather(self._turns.traced(), self._tasks.close())
         finally:
-            self._tell(facts.HungUp())
-            self._events.put_nowait(None)
-            await self._tasks.close()
-
-    def _emit(self, event: Event) -> None:
-        if self._traces and isinstance(event, TurnTraced):
-            self._traces.write(event.record)
-        self._events.put_nowait(event)
+            self._tracing.close()
+            self._emit(None)
 
     def _tell(self, fact: facts.Fact) -> None:
         """Facts that an effect gives rise to wait their turn, so a step is never entered twice."""
@@ -160,6 +171,7 @@ class Session:
         try:
             while self._facts:
                 self._dialog, to_do = step(self._dialog, self._facts[0])
+                self._tracing.stepped(self._facts[0], to_do)
                 for effect in to_do:
                     self._carry_out(effect)
                 self._facts.popleft()
@@ -172,7 +184,7 @@ class Session:
             case effects.OpenTurn():
                 self._turns.open(effect)
             case effects.Transcribe():
-                self._listener.transcribe(effect.take, effect.for_verdict)
+                self._listener.transcribe(effect.take, effect.for_verdict, request_id(self.id, effect.turn))
             case effects.EndUtterance():
                 self._turns.end_utterance(effect)
             case effects.StoreTranscript():

@@ -6,6 +6,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
+DEFAULT_ASR = "openai/whisper-base"
+DEFAULT_LLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_VOICE = "en_US-ljspeech-medium"
 DEFAULT_PROMPT = (
     "You are a helpful voice assistant. Answer in one or two short spoken sentences, "
     "in plain words, without lists or formatting."
@@ -133,6 +136,14 @@ class ServerSettings(Section):
     port: Annotated[int, Field(ge=0, le=65535)] = 8765
     max_calls: Annotated[int, Field(ge=1)] | None = None
     api_key: SecretStr | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None  # unset: the key is in the certificate's file
+
+    @model_validator(mode="after")
+    def _key_has_certificate(self) -> Self:
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("tls_key needs its certificate; give --tls-cert too")
+        return self
 
 
 class LogSettings(Section):

@@ -25,6 +25,9 @@ class Tasks:
         for task in self._running:
             if not task.cancelling():
                 task.cancel()
+        await self.join(patience_s)
+
+    async def join(self, patience_s: float | None = None) -> None:
         if self._running:
             await asyncio.wait(self._running, timeout=patience_s)
 

@@ -216,8 +216,8 @@ async def test_a_cooperative_client_is_told_to_pause_and_flush_and_its_reports_a
         await client.say()
         trace = (await client.until("antiphon.trace"))["trace"]
     extensions = [kind for kind in client.types if kind.startswith("antiphon.")]
-    assert extensions == ["antiphon.pause", "antiphon.flush", "antiphon.trace"]
-    assert (trace["notes"]["first_audio_reported"], trace["notes"]["client_underruns"]) == (True, 2)
+    assert extensions == ["antiphon.pause", "antiphon.flush", "antiphon.partial", "antiphon.trace"]
+    assert (trace["first_audio_source"], trace["metrics"]["client_underruns"]) == ("reported", 2)
 
 
 async def test_calls_are_refused_while_starting_when_full_and_without_the_key():

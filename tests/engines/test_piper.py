@@ -16,10 +16,10 @@ from antiphon.engines.tts import shaping
 from antiphon.engines.tts.piper import PiperTts, fetch_voice
 from antiphon.engines.tts.piper_graph import Cut
 from antiphon.engines.tts.piper_model import Model, Stopwatch, Utterance
-from antiphon.engines.tts.piper_source import DEFAULT_VOICE, VoiceSource
+from antiphon.engines.tts.piper_source import VoiceSource
 from antiphon.engines.tts.piper_text import LONGEST_PHRASE, FrontEnd, phrases
 from antiphon.errors import ModelError
-from antiphon.settings import TtsSettings
+from antiphon.settings import DEFAULT_VOICE, TtsSettings
 from tests.support.tiny_voice import HOP, RATE, write_tiny_voice
 
 SENTENCE = "The capital of France is Paris, on the river Seine."

@@ -219,7 +219,7 @@ async def test_history_ends_where_playback_did_however_fast_the_voice():
         await caller.say("Who won?")
         await caller.settle()
     assert caller.llm.last_prompt[1] == ("assistant", "This is sentence number 0 here. This is sentence")
-    assert "heard_is_estimate" not in caller.traces[0]["notes"]
+    assert not caller.traces[0]["metrics"]["heard_is_estimate"]
 
 
 async def test_without_word_timings_history_is_an_estimate_and_says_so():
@@ -228,7 +228,7 @@ async def test_without_word_timings_history_is_an_estimate_and_says_so():
         await caller.say("Who won?")
         await caller.settle()
     assert caller.llm.last_prompt[1][1].split()[-1] in ("April", "May", "June")
-    assert caller.traces[0]["notes"]["heard_is_estimate"]
+    assert caller.traces[0]["metrics"]["heard_is_estimate"]
 
 
 async def test_a_clients_truncate_can_only_shorten_history():
@@ -251,7 +251,7 @@ async def test_a_turn_longer_than_the_context_is_shortened_with_a_notice():
             await caller.settle()
     shortened = caller.llm.prompts[0][-1].text
     assert shortened.startswith("First") and shortened.endswith("last?") and "left out" in shortened
-    assert caller.traces[0]["notes"]["prompt_shortened"]
+    assert caller.traces[0]["metrics"]["prompt_shortened"]
     assert caller.outcomes == ["completed", "completed"]
 
 

@@ -70,7 +70,7 @@ async def test_nothing_behind_the_gate_is_heard_stored_or_announced():
     assert llm.last_prompt == [("user", "Find me a train to Leeds.")]
     assert len(caller.seen(events.ReplyStarted)) == 1
     assert "secret" not in repr(caller.log)
-    assert caller.traces[0]["notes"]["drafts_discarded"] == 1
+    assert caller.traces[0]["metrics"]["drafts_discarded"] == 1
 
 
 async def test_wasted_drafts_are_bounded():
@@ -140,7 +140,7 @@ async def test_unbroken_talk_is_cut_into_turns_and_a_later_question_is_answered(
         await caller.say(QUESTION)
         await caller.settle()
         assert len(caller.session._listener.ear.cut(0, 10**9)) < 21 * 16_000
-    assert caller.traces[0]["notes"]["endpoint_why"] == "the turn reached turn.max_length_s"
+    assert caller.traces[0]["endpoint"]["why"] == "the turn reached turn.max_length_s"
     assert len(caller.transcripts) == 5
     assert (caller.transcripts[-1], caller.outcomes[-1]) == (QUESTION, "completed")
 
@@ -179,7 +179,7 @@ async def test_a_stalled_uplink_is_not_a_pause():
         await caller.say("Tell me about the weather in Leeds today.")
         await caller.settle()
     assert caller.transcripts == ["Tell me about the weather in Leeds today."]
-    assert caller.traces[0]["notes"]["input_stall_ms"] == pytest.approx(1000, abs=50)
+    assert caller.traces[0]["metrics"]["input_stall_ms"] == pytest.approx(1000, abs=50)
 
 
 async def test_a_turn_whose_audio_stops_coming_still_ends():
@@ -187,7 +187,7 @@ async def test_a_turn_whose_audio_stops_coming_still_ends():
         await caller.session.hear(caller.asr.voice(QUESTION, 1))
         await caller.settle()
     assert caller.outcomes == ["completed"]
-    assert caller.traces[0]["notes"]["endpoint_why"] == "audio stopped arriving"
+    assert caller.traces[0]["endpoint"]["why"] == "audio stopped arriving"
 
 
 async def test_a_burst_of_audio_makes_the_same_turns_as_real_time():
@@ -330,7 +330,16 @@ async def test_each_delay_is_charged_to_its_stage_and_the_stages_sum_to_the_wait
         end = await caller.say(QUESTION)
         await caller.settle()
     (trace,) = caller.traces
-    expected = {"endpoint": 110, "queue": 0, "asr": 300, "llm": 400, "chunk": 250, "tts": 200, "playout": 0}
+    expected = {
+        "endpoint": 110,
+        "queue": 0,
+        "asr": 300,
+        "llm": 400,
+        "chunk": 250,
+        "tts": 200,
+        "playout": 0,
+        "network": 0,
+    }
     assert trace["stages"] == pytest.approx(expected, abs=25)
     assert sum(trace["stages"].values()) == pytest.approx(trace["first_audio_ms"], abs=0.01)
     assert trace["first_audio_ms"] == pytest.approx(wait_after(caller, end) * 1000, abs=20)

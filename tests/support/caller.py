@@ -21,9 +21,10 @@ PACKET = CALL_RATE // 50
 
 
 class Caller:
-    def __init__(self, engines, settings, asr, seconds):
+    def __init__(self, engines, settings, asr, seconds, traces):
         self.asr, self.llm, self.tts = asr, engines.llm, engines.tts
-        self.session = Session(engines, settings)
+        self.session = Session(engines, settings, traces, lambda: self.round_trip_s)
+        self.round_trip_s = None
         self.log = []  # (time, event)
         self.microphone = np.random.default_rng(0).normal(0, 3e-4, seconds * CALL_RATE).astype(np.float32)
         self.loudspeaker = np.zeros_like(self.microphone)
@@ -117,11 +118,13 @@ class Caller:
 
 
 @asynccontextmanager
-async def call(*overrides, asr=None, llm=None, tts=None, turn_model=None, seconds=90, microphone=True):
+async def call(
+    *overrides, asr=None, llm=None, tts=None, turn_model=None, seconds=90, microphone=True, traces=None
+):
     asr = asr or FakeAsr()
     engines = Engines(GuardedAsr(asr), llm or FakeLlm(), tts or FakeTts(), loudness_model, turn_model)
     caller = Caller(
-        engines, load_settings(overrides=["asr.partials=false", *overrides], environ={}), asr, seconds
+        engines, load_settings(overrides=["asr.partials=false", *overrides], environ={}), asr, seconds, traces
     )
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(caller._listen())

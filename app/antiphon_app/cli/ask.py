@@ -22,6 +22,7 @@ STAGE_NAMES = {
     "llm": "first token",
     "chunk": "first speakable text",
     "tts": "first audio packet",
+    "network": "network",
     "playout": "playout",
 }
 

@@ -25,17 +25,42 @@ def build_parser() -> argparse.ArgumentParser:
         group.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE")
         return sub
 
+    def client(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = command(name, summary)
+        sub.add_argument("--url", metavar="WS", help="a running server to call, instead of local models")
+        sub.add_argument("--input", metavar="DEVICE", help="the microphone's number, or part of its name")
+        sub.add_argument("--output", metavar="DEVICE", help="the loudspeaker's number, or part of its name")
+        sub.add_argument("--audio-library", choices=["pyaudio", "sounddevice"], help="(default: as found)")
+        return sub
+
+    talk = client("talk", "talk to it through the microphone and loudspeaker")
+    talk.add_argument("--list-devices", action="store_true", help="list the audio devices, and stop")
+    talk.add_argument("--push-to-talk", action="store_true", help="start and end each turn with Space")
+    talk.add_argument("--half-duplex", action="store_true", help="close the microphone during replies")
+
     serve = command("serve", "take calls over the OpenAI Realtime protocol")
     serve.add_argument("--host", help="the address to listen on (default 127.0.0.1)")
     serve.add_argument("--port", help="(default 8765)")
+    serve.add_argument("--tls-cert", metavar="PEM", help="serve HTTPS, which a phone needs to call")
+    serve.add_argument("--tls-key", metavar="PEM", help="the certificate's key, if it is a file of its own")
 
     ask = command("ask", "answer one spoken question from a file")
     ask.add_argument("audio", nargs="?", type=Path, help="a recording (default: a synthesised question)")
     ask.add_argument("--out", type=Path, metavar="WAV", help="save the spoken answer")
     ask.add_argument("--json", action="store_true", help="print transcript, reply and trace as JSON")
 
+    replay = command("replay", "run a recorded call's decisions again, or its audio under other settings")
+    replay.add_argument("recording", nargs="?", type=Path, help="a call's id or WAV (default: the newest)")
+    replay.add_argument(
+        "--audio", action="store_true", help="play it through the engines; --set implies this"
+    )
+    replay.add_argument("--json", action="store_true")
+
     models = command("models", "fetch the models that the settings name, or list those fetched")
     models.add_argument("action", choices=["pull", "list"])
+
+    doctor = client("doctor", "check devices, models, servers and GPU libraries")
+    doctor.add_argument("--no-audio", action="store_true", help="skip the devices, as on a server")
     return parser
 
 
@@ -43,7 +68,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows pipe cannot carry every character
-    flags = [f"server.{name}={value}" for name in ("host", "port") if (value := getattr(args, name, None))]
+    names = ("host", "port", "tls_cert", "tls_key")
+    flags = [f"server.{name}={value}" for name in names if (value := getattr(args, name, None))]
     try:
         settings = load_settings(args.config, args.set + flags)
         configure_logs(settings.log, calls=args.command == "serve")

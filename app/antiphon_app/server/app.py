@@ -2,8 +2,11 @@
 
 import secrets
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route, WebSocketRoute
@@ -13,8 +16,10 @@ from antiphon.engines.scheduler import cpu_quota
 from antiphon.settings import Settings
 from antiphon_app.server.realtime.connection import Connection
 from antiphon_app.startup import Assistant
+from antiphon_app.web.routes import web_routes
 
 KEY_PROTOCOL = "openai-insecure-api-key."  # a browser cannot set headers, so it offers its key as a protocol
+ANY_PAGE = Middleware(CORSMiddleware, allow_origins=["*"], allow_headers=["Authorization"])
 CALLS_PER_CORE = {"embedded": 2, "remote": 15}
 
 
@@ -45,6 +50,7 @@ class Switchboard:
         key = self.settings.server.api_key.get_secret_value().encode()
         offered = [connection.headers.get("authorization", "").partition(" ")[2]]
         offered += [name.removeprefix(KEY_PROTOCOL) for name in connection.scope.get("subprotocols", ())]
+        offered += [unquote(offer) for offer in offered]  # a protocol's name cannot hold "/" or "="
         return any(secrets.compare_digest(key, offer.encode()) for offer in offered)
 
 
@@ -54,6 +60,10 @@ def create_app(switchboard: Switchboard) -> Starlette:
 
     async def readyz(_: Request) -> Response:
         return PlainTextResponse("ready") if switchboard.assistant else PlainTextResponse("starting", 503)
+
+    async def admission(request: Request) -> Response:
+        """A browser cannot read why its handshake was refused, so it asks here."""
+        return switchboard.refusal(request) or Response(status_code=204)
 
     async def realtime(socket: WebSocket) -> None:
         if refusal := switchboard.refusal(socket):
@@ -72,6 +82,8 @@ def create_app(switchboard: Switchboard) -> Starlette:
             Route("/healthz", healthz),
             Route("/readyz", readyz),
             WebSocketRoute("/v1/realtime", realtime),
+            Route("/v1/realtime", admission, methods=["GET", "OPTIONS"], middleware=[ANY_PAGE]),
+            *web_routes(),
         ]
     )
 

@@ -12,6 +12,8 @@ import uvicorn
 from antiphon.errors import ConfigError
 from antiphon.settings import ServerSettings, Settings
 from antiphon_app.server.app import Switchboard, create_app
+from antiphon_app.server.round_trip import PING_EVERY_S, TimedProtocol
+from antiphon_app.server.tls import tls_files
 from antiphon_app.startup import start_assistant
 
 LONGEST_MESSAGE = 16 * 2**20  # the protocol allows 15 MiB of audio in one event
@@ -21,12 +23,17 @@ log = structlog.get_logger()
 
 class HttpServer(uvicorn.Server):
     def __init__(self, switchboard: Switchboard) -> None:
+        cert, key = tls_files(switchboard.settings.server)
         super().__init__(
             uvicorn.Config(
                 create_app(switchboard),
-                ws="websockets-sansio",
+                ws=TimedProtocol,
+                ws_ping_interval=PING_EVERY_S,
+                ws_ping_timeout=60,
                 ws_max_size=LONGEST_MESSAGE,
                 ws_per_message_deflate=False,
+                ssl_certfile=cert,
+                ssl_keyfile=key,
                 lifespan="off",
                 log_level="warning",
                 access_log=False,
@@ -58,8 +65,9 @@ async def serve(settings: Settings) -> None:
 
 async def _answer_calls(switchboard: Switchboard, port: int) -> None:
     host = switchboard.settings.server.host
+    scheme = "https" if switchboard.settings.server.tls_cert else "http"
     async with start_assistant(switchboard.settings) as switchboard.assistant:
-        log.info("ready", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
+        log.info("ready", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
         await asyncio.Event().wait()
 
 

@@ -15,6 +15,7 @@ from antiphon.settings import LlmSettings
 from antiphon.trace.timeline import Timeline
 
 OVERFLOW_RETRIES = 3
+TOKENS_TIMED = 100
 IDLE_FILL = 0.8  # trimming costs a prefill, so it is done early, while nobody waits
 
 log = structlog.get_logger()
@@ -42,11 +43,14 @@ class Conversation:
                 async with aclosing(self._llm.stream(prompt.messages)) as stream:
                     async for piece in stream:
                         if piece and isinstance(piece, str):
-                            first_token.end = first_token.end or now()
+                            if not whole.marks:
+                                first_token.finish_within(whole, now())
+                            if len(whole.marks) < TOKENS_TIMED:
+                                whole.marks.append(now())
                             yield piece
                 break
             except ContextOverflowError:
-                if first_token.end or retries == OVERFLOW_RETRIES:
+                if whole.marks or retries == OVERFLOW_RETRIES:
                     raise
                 whole.notes["retries"] = retries + 1
                 self.history.shrink_below(sum(map(estimate_tokens, prompt.messages)))

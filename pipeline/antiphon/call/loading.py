@@ -5,7 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,7 +20,8 @@ from antiphon.engines.store import ModelStore
 from antiphon.errors import ModelError
 from antiphon.listen.silero import Silero
 from antiphon.messages import Message
-from antiphon.settings import Settings
+from antiphon.settings import DEFAULT_ASR, DEFAULT_LLM, DEFAULT_VOICE, EngineSettings, Settings
+from antiphon.trace.vitals import Vitals
 
 T = TypeVar("T")
 
@@ -36,6 +37,8 @@ class Engines:
     tts: Tts
     speech_probability: Callable[[], Callable[[Samples], float]]  # makes one call's own speech model
     turn_model: TurnModel | None = None
+    names: dict[str, dict[str, str | None]] = field(default_factory=dict)  # by stage, for traces
+    vitals: Vitals = field(default_factory=Vitals)
 
 
 @asynccontextmanager
@@ -55,6 +58,7 @@ async def open_engines(settings: Settings) -> AsyncIterator[Engines]:
             tts or await loader.tts(),
             Silero().stream,
             await loader.turn_model(),
+            loader.names,
         )
 
 
@@ -66,7 +70,7 @@ def pull_models(settings: Settings) -> None:
 
         fetch_whisper(settings.asr, store)
     if not settings.llm.is_remote:
-        from antiphon.engines.llm.embedded import fetch_llm
+        from antiphon.engines.llm.fetch import fetch_llm
 
         fetch_llm(settings.llm, store)
     if not settings.tts.is_remote:
@@ -82,6 +86,11 @@ class _Loader:
     store: ModelStore
     scheduler: Scheduler
     stack: AsyncExitStack
+    names: dict[str, dict[str, str | None]] = field(default_factory=dict)
+
+    def _name(self, stage: str, settings: EngineSettings, model: str | None) -> None:
+        device = "remote" if settings.is_remote else "cpu"  # no embedded engine runs anywhere else
+        self.names[stage] = {"engine": settings.engine, "model": model, "device": device}
 
     async def asr(self) -> Asr:
         settings = self.settings.asr
@@ -95,6 +104,7 @@ class _Loader:
             asr = await _aside(
                 lambda: WhisperAsr(fetch_whisper(settings, self.store), settings, self.scheduler)
             )
+        self._name("asr", settings, settings.model or (None if settings.is_remote else DEFAULT_ASR))
         await asr.transcribe(_test_sound())
         return asr
 
@@ -105,9 +115,11 @@ class _Loader:
 
             llm: Llm = await self.stack.enter_async_context(aclosing(RemoteLlm(settings)))
         else:
-            from antiphon.engines.llm.embedded import EmbeddedLlm, fetch_llm
+            from antiphon.engines.llm.embedded import EmbeddedLlm
+            from antiphon.engines.llm.fetch import fetch_llm
 
             llm = await _aside(lambda: EmbeddedLlm(fetch_llm(settings, self.store), settings, self.scheduler))
+        self._name("llm", settings, settings.model or (None if settings.is_remote else DEFAULT_LLM))
         # This also puts the system prompt into the model's prefix cache.
         system = [Message("system", settings.system_prompt)] if settings.system_prompt else []
         async with aclosing(llm.stream([*system, Message("user", "Hi")])) as stream:
@@ -124,6 +136,7 @@ class _Loader:
             from antiphon.engines.tts.piper import PiperTts, fetch_voice
 
             tts = await _aside(lambda: PiperTts(fetch_voice(settings, self.store), settings, self.scheduler))
+        self._name("tts", settings, settings.model if settings.is_remote else settings.voice or DEFAULT_VOICE)
         async with aclosing(tts.stream("Ready.")) as stream:
             await anext(stream, None)
         return tts

@@ -8,6 +8,7 @@ import structlog
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE
 from antiphon.call.conversation import Conversation
+from antiphon.call.ids import request_id
 from antiphon.call.line import Line
 from antiphon.call.reply import ReplyWork
 from antiphon.dialog import effects, facts
@@ -71,9 +72,8 @@ class Replies:
 
     def pause(self) -> None:
         assert self.live
-        self.live.playout.pause(client_stops=self._line.cooperative)
+        self.live.pause()
         self._note_dropped_playback()
-        self.live.timeline.count("pauses")
         self._line.emit(events.ReplyPaused(self.live.item_id))
 
     def resume(self) -> None:
@@ -116,13 +116,13 @@ class Replies:
 
     def _note_dropped_playback(self) -> None:
         if self._line.cooperative:
-            self._line.ear.playback_dropped(asyncio.get_running_loop().time())
+            self._line.ear.playback_dropped(self._line.comes_back_at())
 
     def _work_for(self, turn: int) -> ReplyWork:
         """A draft begins before its gate opens; a reply that waits for a transcript, after."""
         if self.live is None:
             chunker = Chunker(self._settings.tts.pronunciations, self._settings.asr.language)
-            self.live = ReplyWork(self._tts, chunker, self._line, f"{self._call_id}-{turn}")
+            self.live = ReplyWork(self._tts, chunker, self._line, request_id(self._call_id, turn))
         return self.live
 
     async def _run(self, order: effects.BeginReply, work: ReplyWork, text: AsyncGenerator[str, None]) -> None:

@@ -30,8 +30,10 @@ class ReplyWork:
         self.playout = Playout(self.synthesis, self, self.timeline)
         self.ledger = self.playout.ledger
         self.task: asyncio.Task[None] | None = None
+        self.cancelled_at: float | None = None
         self._line = line
         self._shown_as_heard = ""
+        self._is_reported = False
 
     async def run(self, text: AsyncGenerator[str, None]) -> Outcome:
         """Returns once the reply has been heard, so a failure behind the gate stays there."""
@@ -46,12 +48,25 @@ class ReplyWork:
             return Outcome.FAILED
         return Outcome.COMPLETED if self.ledger.sent else Outcome.EMPTY
 
+    def pause(self) -> None:
+        was_audible = self.ledger.runs_out_at > (now := self._loop.time())
+        self.playout.pause(client_stops=self._line.cooperative)
+        self.timeline.count("pauses")
+        if was_audible:
+            silent_at = self._line.comes_back_at() + (
+                0 if self._line.cooperative else self.ledger.runs_out_at - now
+            )
+            self.timeline.notes["barge_in_stop_ms"] = round((silent_at - self._line.ear.last_onset) * 1000, 1)
+
     def stop(self, outcome: Outcome) -> None:
         now = self._loop.time()
         if self.task and self.task is not asyncio.current_task():
             self.task.cancel()
+            self.cancelled_at = now
         self.ledger.hold(self.ledger.played(now))
         self._mark_first_audio()
+        for start, end in self.ledger.stretches(now):
+            self.timeline.add("playback", self._there(start), self._there(end))
         if self.ledger.script.is_estimate(self.ledger.position(now)):
             self.timeline.notes["heard_is_estimate"] = True
         for span in self.timeline.spans:
@@ -63,6 +78,7 @@ class ReplyWork:
         """Take the client's word for how far it has got."""
         self.ledger.correct(offset, self._loop.time())
         self.timeline.notes["client_underruns"] = underruns
+        self._is_reported = True
         if self._mark_first_audio():
             self.timeline.notes["first_audio_reported"] = True
         if self.heard != self._shown_as_heard:
@@ -80,9 +96,20 @@ class ReplyWork:
         moment = self.ledger.time_of(offset)
         if moment is None or self.ledger.played(self._loop.time()) <= offset:
             return False
-        start = max(opened, ready)
-        self.timeline.first_audio = self.timeline.add("playout", start, max(start, moment)).end
+        arrived = sent = max(opened, ready)
+        if (round_trip_s := self._line.round_trip_s()) is not None:
+            self.timeline.notes["round_trip_ms"] = round(round_trip_s * 1000, 1)
+            self.timeline.network_s = round_trip_s / 2
+            arrived += round_trip_s / 2
+            self.timeline.add("downlink", sent, arrived)
+        self.timeline.first_audio = self.timeline.add(
+            "playout", arrived, max(arrived, self._there(moment))
+        ).end
         return True
+
+    def _there(self, moment: float) -> float:
+        """A ledger time at the caller's end: audio gets there after we send it, and a report left earlier."""
+        return moment + (self.timeline.network_s or 0) * (-1 if self._is_reported else 1)
 
     @property
     def heard(self) -> str:
@@ -113,7 +140,7 @@ class ReplyWork:
 
     def send_audio(self, samples: Samples, after_gap: bool) -> None:
         self._line.emit(events.ReplyAudio(self.item_id, samples))
-        self._line.ear.played(samples, after_gap, self._loop.time())
+        self._line.ear.played(samples, after_gap, self._line.comes_back_at())
 
     def send_text(self, text: str) -> None:
         self._line.emit(events.ReplyText(self.item_id, text))

@@ -4,22 +4,21 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import structlog
-
 from antiphon import events
 from antiphon.audio.pcm import LISTEN_RATE
 from antiphon.call.ids import new_id
 from antiphon.call.reply import ReplyWork
+from antiphon.call.tracing import Tracing
 from antiphon.dialog import effects
 from antiphon.dialog.history import History
 from antiphon.dialog.machines import Outcome
 from antiphon.listen.capture import Capture
 from antiphon.listen.listener import Listener
 from antiphon.messages import Message
-from antiphon.trace.record import make_record
+from antiphon.tasks import Tasks
 from antiphon.trace.timeline import Timeline
 
-log = structlog.get_logger()
+LONGEST_RELEASE_S = 0.9
 
 
 @dataclass
@@ -30,13 +29,15 @@ class Turn:
     item_id: str = field(default_factory=lambda: new_id("item"))
     transcript: str | None = None
     reply: str | None = None
+    work: ReplyWork | None = None
 
 
 class Turns:
     def __init__(
-        self, call_id: str, listener: Listener, history: History, emit: Callable[[events.Event], None]
+        self, tracing: Tracing, listener: Listener, history: History, emit: Callable[[events.Event], None]
     ) -> None:
-        self._call_id = call_id
+        self._tracing = tracing
+        self._tasks = Tasks()
         self._listener = listener
         self._history = history
         self._emit = emit
@@ -47,7 +48,6 @@ class Turns:
         capture = None if order.source == "request" else self._listener.open_turn()
         timeline = capture.timeline if capture else Timeline(asyncio.get_running_loop().time())
         turn = self._open[order.turn] = Turn(order.source, timeline, capture)
-        timeline.notes["source"] = order.source
         if capture is None:
             turn.transcript = self._history.unanswered
         elif order.source == "voice":
@@ -83,19 +83,33 @@ class Turns:
             turn.timeline.count("drafts_discarded")
         else:
             turn.timeline.adopt(work.timeline)
-            turn.reply = work.heard
+            turn.reply, turn.work = work.heard, work
 
     def close(self, order: effects.CloseTurn) -> None:
         turn = self._open.pop(order.turn)
-        texts = {"transcript": turn.transcript, "reply": turn.reply}
-        record = make_record(self._call_id, order.turn, order.outcome, turn.timeline, texts)
-        facts = {key: record[key] for key in ("turn", "outcome", "first_audio_ms", *texts)}
         if order.outcome is Outcome.FAILED:
-            log.warning("turn failed", reason=turn.timeline.error, **facts)
             self._emit(events.TurnFailed(turn.timeline.error or "unknown"))
+        if turn.work and turn.work.task and turn.work.cancelled_at is not None:
+            self._tasks.spawn(self._trace_once_released(order, turn, turn.work.task, turn.work.cancelled_at))
         else:
-            log.info("turn", **facts)
-        self._emit(events.TurnTraced(record))
+            self._trace(order, turn)
+
+    async def _trace_once_released(
+        self, order: effects.CloseTurn, turn: Turn, work: asyncio.Task[None], cancelled_at: float
+    ) -> None:
+        done, _ = await asyncio.wait([work], timeout=LONGEST_RELEASE_S)
+        if done:
+            released_s = asyncio.get_running_loop().time() - cancelled_at
+            turn.timeline.notes["cancel_to_released_ms"] = round(released_s * 1000, 1)
+        self._trace(order, turn)
+
+    def _trace(self, order: effects.CloseTurn, turn: Turn) -> None:
+        texts = (turn.transcript, turn.reply)
+        self._tracing.finish_turn(order.turn, turn.source, order.outcome, texts, turn.timeline)
+
+    async def traced(self) -> None:
+        """Wait for the records of the turns that have closed."""
+        await self._tasks.join()
 
 
 def _ms(sample: int) -> int:

@@ -16,6 +16,7 @@ class OpenTurn:
 @dataclass(frozen=True)
 class Transcribe:
     take: int
+    turn: int
     for_verdict: bool = False
 
 

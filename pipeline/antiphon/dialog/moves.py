@@ -44,7 +44,7 @@ class Moves:
 
     def transcribe(self) -> int:
         take = self.new_id()
-        self.emit(do.Transcribe(take, for_verdict=self.state.is_overlap))
+        self.emit(do.Transcribe(take, self.utterance.turn, for_verdict=self.state.is_overlap))
         return take
 
     def commit_utterance(self) -> int:

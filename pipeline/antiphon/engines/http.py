@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 import json
+import time
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -101,6 +102,8 @@ class Route:
     def _open_session(self) -> aiohttp.ClientSession:
         tracing = aiohttp.TraceConfig()
         tracing.on_connection_reuseconn.append(_mark_reused)
+        tracing.on_connection_create_start.append(_start_connecting)
+        tracing.on_connection_create_end.append(_note_connected)
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_S),
             timeout=aiohttp.ClientTimeout(connect=self._timeout_s, sock_read=self._timeout_s),
@@ -159,6 +162,14 @@ def proxy_for(url: URL) -> str | None:
 
 async def _mark_reused(_session: object, context: SimpleNamespace, _details: object) -> None:
     context.trace_request_ctx["reused"] = True
+
+
+async def _start_connecting(_session: object, context: SimpleNamespace, _details: object) -> None:
+    context.connecting_since = time.monotonic()
+
+
+async def _note_connected(_session: object, context: SimpleNamespace, _details: object) -> None:
+    note(connect_ms=round((time.monotonic() - context.connecting_since) * 1000, 1))
 
 
 def _reason_in(body: str) -> str:

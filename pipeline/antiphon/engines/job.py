@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-Notes = dict[str, str | int | float | bool]
+from antiphon.notes import Notes
 
 
 class Urgency(IntEnum):

@@ -7,12 +7,14 @@ import math
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from antiphon.engines.job import Urgency, current_job
+from antiphon.engines.job import Job, Urgency, current_job
+from antiphon.notes import add_to
 
 T = TypeVar("T")
 
@@ -32,8 +34,9 @@ def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 class _Step:
     work: Callable[[], Any]
     cores: int
-    urgency: Callable[[], Urgency]
+    job: Job
     result: asyncio.Future[Any]
+    queued_at: float = field(default_factory=time.monotonic)
     over: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -57,7 +60,7 @@ class Scheduler:
         """
         context = contextvars.copy_context()
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        step = _Step(lambda: context.run(work), min(cores, self.cores), current_job().urgency, result)
+        step = _Step(lambda: context.run(work), min(cores, self.cores), current_job(), result)
         self._waiting.append(step)
         self._dispatch()
         try:
@@ -80,15 +83,16 @@ class Scheduler:
 
     def _dispatch(self) -> None:
         while self._waiting:
-            step = min(self._waiting, key=lambda step: step.urgency())
+            step = min(self._waiting, key=lambda step: step.job.urgency())
             if not self._has_room_for(step):
                 return  # nothing overtakes it, or a step that needs every core would never run
             self._waiting.remove(step)
+            add_to(step.job.notes, "queued_ms", (time.monotonic() - step.queued_at) * 1000)
             self._running.add(step)
             self._started.put(step)
 
     def _has_room_for(self, step: _Step) -> bool:
-        partials = [other for other in (step, *self._running) if other.urgency() is Urgency.PARTIAL]
+        partials = [other for other in (step, *self._running) if other.job.urgency() is Urgency.PARTIAL]
         if step in partials and len(partials) > 1:
             return False
         return step.cores + sum(other.cores for other in self._running) <= self.cores

@@ -26,6 +26,7 @@ log = structlog.get_logger()
 class Capture:
     def __init__(self, ear: Ear, asr: Asr, tasks: Tasks, start: int, now: float) -> None:
         self.start = start
+        self.request_id: str | None = None
         self.voice_end = ear.position
         self.timeline = Timeline(origin=now)
         self.transcript = RollingTranscript(start)
@@ -35,6 +36,7 @@ class Capture:
         self.score: float | None = None
         self.weighing: list[asyncio.Task[None]] = []  # the work that the endpointer waits for
         self._ear = ear
+        self._began = self._voice_began = ear.last_onset
         self._asr = asr
         self._tasks = tasks
         self._side_work: list[asyncio.Task[None]] = []
@@ -44,6 +46,7 @@ class Capture:
 
     def pause(self) -> None:
         self.paused_at = self._loop.time()
+        self.timeline.add("speech", self._voice_began, max(self._voice_began, self.timeline.origin))
         self._pause_spans = [self.timeline.add("pause", self.timeline.origin, self.paused_at)]
 
     def ask(self, turn_model: TurnModel) -> None:
@@ -63,8 +66,10 @@ class Capture:
             self._side_work += self.weighing
         else:
             _cancel(self.weighing)
+        self._voice_began = self._ear.last_onset
         for span in self._pause_spans:
             span.discarded = True
+            span.end = span.end or self._loop.time()
         self.weighing, self._pause_spans = [], []
         self.paused_at = self.text = self.score = None
 
@@ -72,7 +77,8 @@ class Capture:
         """Transcribe the speech so far. `done` gets none if that fails."""
         span = self.timeline.add("asr" if whole else "partial", self._loop.time())
         audio = self._ear.cut(self.transcript.open_from, self.voice_end + POST_ROLL)
-        job = Job(lambda: urgency, notes=span.notes)
+        span.notes["audio_ms"] = len(audio) * 1000 // LISTEN_RATE
+        job = Job(lambda: urgency, self.request_id, span.notes)
         if whole:
             self._pause_spans.append(span)
         if urgency is Urgency.WAITING:
@@ -105,6 +111,8 @@ class Capture:
             self.transcript.revise(heard.text.strip())
             result = Transcript(self.transcript.text, heard.confidence)
         span.end = self._loop.time()
+        if result and result.text and self._began:
+            self.timeline.notes.setdefault("first_partial_ms", round((span.end - self._began) * 1000, 1))
         if span in self._pause_spans:
             self.text = result.text if result else ""
         done(result)

@@ -30,11 +30,17 @@ class InputClock:
         self.jitter_s = 0.0
         self.lateness_s = 0.0  # of the last packet
         self.last_arrival = now
+        self._is_running = False
         self._zero = now  # when the first sample was recorded
         self._earliest = _RecentMax(ALIGN_WINDOW_S)
         self._latest = _RecentMax(JITTER_WINDOW_S)
 
+    def is_stopped(self, now: float) -> bool:
+        """Whether the next packet will set the clock afresh."""
+        return not self._is_running or now - self.last_arrival > ALIGN_WINDOW_S
+
     def arrived(self, total_samples: int, now: float) -> None:
+        self._is_running = True
         zero = now - total_samples / LISTEN_RATE
         self._zero = -self._earliest.add(now, -zero)
         self.lateness_s = zero - self._zero

@@ -68,8 +68,7 @@ class Listener:
                 if count % 10 == 1:
                     await asyncio.sleep(0)  # a burst of audio must not hold up other calls
         if self._capture and (late_s := self.ear.clock.lateness_s) > STALL_S:
-            notes = self._capture.timeline.notes
-            notes["input_stall_ms"] = max(round(late_s * 1000), int(notes.get("input_stall_ms", 0)))
+            self._capture.timeline.keep_highest("input_stall_ms", late_s * 1000)
 
     @property
     def has_audio(self) -> bool:
@@ -84,9 +83,10 @@ class Listener:
         self._is_turn = True
         return self._capture or self._begin(max(self._closed_at, self.ear.tape_start))
 
-    def transcribe(self, take: int, for_verdict: bool) -> None:
+    def transcribe(self, take: int, for_verdict: bool, request_id: str) -> None:
         assert self._capture
         capture = self._capture
+        capture.request_id = request_id
 
         def done(heard: Transcript | None) -> None:
             if heard:

@@ -58,6 +58,12 @@ class Ledger:
     def heard(self, now: float) -> str:
         return self.script.text_before(self.position(now))
 
+    def stretches(self, now: float) -> list[tuple[float, float]]:
+        """When the loudspeaker has been playing."""
+        played = self.played(now)
+        begun = [run for run in self._runs if run.offset < played]
+        return [(r.plays_at, r.plays_at + min(r.length, played - r.offset) / CALL_RATE) for r in begun]
+
     def time_of(self, offset: int) -> float | None:
         run = self._run_with(offset)
         return run.plays_at + (offset - run.offset) / CALL_RATE if run else None

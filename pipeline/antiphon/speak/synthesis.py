@@ -43,6 +43,7 @@ class Synthesis:
         self._chunks: deque[Chunk] = deque()
         self._written = False
         self._voicing = False
+        self._wanted_since = 0.0
         self._first_chunk: Span | None = None
         self._first_packet: Span | None = None
         self._stall: asyncio.TimerHandle | None = None
@@ -119,7 +120,9 @@ class Synthesis:
             await self.progress.until(lambda: bool(self._chunks) or self._written)
             if not self._chunks:
                 return
-            await self.progress.until(lambda: self._buffered_s() < self.ahead_s)
+            if self._buffered_s() >= self.ahead_s:
+                await self.progress.until(lambda: self._buffered_s() < self.ahead_s)
+                self._wanted_since = self._loop.time()
             chunk, self._voicing = self._chunks.popleft(), True
             self.progress.notify()
             await self._synthesise(chunk, context)
@@ -135,14 +138,21 @@ class Synthesis:
                 async for speech in stream:
                     resampler = resampler or Resampler(speech.rate, CALL_RATE)
                     passage.timed += speech.words
-                    self._append(resampler.push(speech.samples))
+                    self._append(resampler.push(speech.samples), whole)
         if resampler:
-            self._append(resampler.flush())
+            self._append(resampler.flush(), whole)
         passage.end, whole.end = self.track.length, self._loop.time()
         whole.notes["audio_ms"] = round((passage.end - passage.start) * 1000 / CALL_RATE)
 
-    def _append(self, samples: Samples) -> None:
-        if self._first_packet and len(samples) and not self.track.length:
-            self._first_packet.end = self._loop.time()
+    def _append(self, samples: Samples, chunk: Span) -> None:
+        if not len(samples):
+            return
+        now = self._loop.time()
+        if self.track.length:
+            self._timeline.keep_highest("longest_chunk_gap_ms", (now - self._wanted_since) * 1000)
+            self._timeline.keep_lowest("lowest_buffer_ms", self._buffered_s() * 1000)
+        elif self._first_packet:
+            self._first_packet.finish_within(chunk, now)
+        self._wanted_since = now
         self.track.append(samples)
         self.progress.notify()

@@ -4,32 +4,33 @@ from collections.abc import Iterable
 
 from antiphon.trace.timeline import Span
 
-STAGES = ("endpoint", "queue", "asr", "llm", "chunk", "tts", "playout")
+STAGES = ("endpoint", "queue", "asr", "llm", "chunk", "tts", "network", "playout")
 
-# What each span may have had to wait for.
+# What each span may have had to wait for. Of two that finish together, the first listed gets the blame.
 WAITS_FOR = {
-    "playout": ("tts", "endpoint"),
+    "playout": ("downlink", "tts", "endpoint"),
+    "downlink": ("tts", "endpoint"),
     "tts": ("chunk",),
-    "chunk": ("llm", "endpoint"),
-    "llm": ("asr", "endpoint"),
-    "asr": ("pause", "endpoint"),
+    "chunk": ("llm", "endpoint", "uplink"),
+    "llm": ("asr", "endpoint", "uplink"),
+    "asr": ("pause", "endpoint", "uplink"),
+    "pause": ("uplink",),
+    "endpoint": ("uplink",),
 }
-CHARGED_TO = {"pause": "endpoint"}  # the silence before transcription starts is the endpointer's
+CHARGED_TO = {"pause": "endpoint", "uplink": "network", "downlink": "network"}
 
 
-def critical_path(spans: Iterable[Span], origin: float, first_audio: float) -> dict[str, float]:
+def critical_path(spans: Iterable[Span], zero: float, first_audio: float) -> dict[str, float]:
     """Seconds per stage. Walks back from first audio, always through the dependency that finished last."""
     finished = [(span.end, span) for span in spans if span.end is not None and not span.discarded]
     stages = dict.fromkeys(STAGES, 0.0)
     now, candidates = first_audio, tuple[str, ...](["playout"])
-    while now > origin:
-        before = [(end, span) for end, span in finished if span.name in candidates and origin < end <= now]
-        if not before:
-            break
-        end, span = max(before, key=lambda pair: pair[0])
-        stage, start = CHARGED_TO.get(span.name, span.name), max(span.start, origin)
-        stages["queue"] += now - end
-        stages[stage] = stages.get(stage, 0.0) + end - start
+    while before := [(end, span) for end, span in finished if span.name in candidates and zero < end <= now]:
+        end, span = max(before, key=lambda pair: (pair[0], -candidates.index(pair[1].name)))
+        stage, start = CHARGED_TO.get(span.name, span.name), max(span.start, zero)
+        queued = min(float(span.notes.get("queued_ms", 0)) / 1000, end - start)
+        stages["queue"] += now - end + queued
+        stages[stage] = stages.get(stage, 0.0) + end - start - queued
         now, candidates = start, WAITS_FOR.get(span.name, ())
-    stages["queue"] += now - origin
+    stages["queue"] += now - zero
     return stages

@@ -1,9 +1,8 @@
 """Collects what happens during a turn, in the event loop's seconds."""
 
-import time
 from dataclasses import dataclass, field
 
-Notes = dict[str, str | int | float | bool]
+from antiphon.notes import Notes, add_to
 
 
 @dataclass(eq=False)
@@ -13,29 +12,40 @@ class Span:
     end: float | None = None  # none while it runs
     discarded: bool = False
     notes: Notes = field(default_factory=dict)
+    marks: list[float] = field(default_factory=list)
+
+    def finish_within(self, whole: "Span", now: float) -> None:
+        """End this first part of `whole`, which takes the blame for all its queueing so far."""
+        self.end = now
+        if "queued_ms" in whole.notes:
+            self.notes["queued_ms"] = whole.notes["queued_ms"]
 
 
 @dataclass(eq=False)
 class Timeline:
-    origin: float  # the last sample of the user's speech, or the moment of a request
+    origin: float  # when the last sample of the user's speech, or their request, reached the server
     spans: list[Span] = field(default_factory=list)
     notes: Notes = field(default_factory=dict)
-    first_audio: float | None = None
+    first_audio: float | None = None  # at the caller's loudspeaker
+    network_s: float | None = None  # one way, when first audio was sent
     error: str | None = None
-    began_at: float = field(default_factory=time.time)
 
     def add(self, name: str, start: float, end: float | None = None) -> Span:
         self.spans.append(span := Span(name, start, end))
         return span
 
     def count(self, name: str, amount: float = 1) -> None:
-        so_far = self.notes.get(name, 0)
-        assert not isinstance(so_far, str)
-        self.notes[name] = round(so_far + amount, 1)
+        add_to(self.notes, name, amount)
+
+    def keep_highest(self, name: str, value: float) -> None:
+        self.notes[name] = round(max(value, float(self.notes.get(name, value))), 1)
+
+    def keep_lowest(self, name: str, value: float) -> None:
+        self.notes[name] = round(min(value, float(self.notes.get(name, value))), 1)
 
     def adopt(self, other: "Timeline") -> None:
         """Take in the work that was done for this turn's reply."""
         self.spans += other.spans
         self.notes |= other.notes
-        self.first_audio = other.first_audio
+        self.first_audio, self.network_s = other.first_audio, other.network_s
         self.error = other.error or self.error

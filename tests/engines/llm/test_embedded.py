@@ -7,7 +7,8 @@ import pytest
 from antiphon.engines.job import Job, working_on
 from antiphon.engines.llm import embedded, slots
 from antiphon.engines.llm.decoder import Decoder
-from antiphon.engines.llm.embedded import EmbeddedLlm, fetch_llm
+from antiphon.engines.llm.embedded import EmbeddedLlm
+from antiphon.engines.llm.fetch import fetch_llm
 from antiphon.engines.store import ModelStore
 from antiphon.errors import ContextOverflowError, EngineError
 from antiphon.messages import Message

@@ -17,6 +17,7 @@ from antiphon_app.server.realtime import client_events as client
 from antiphon_app.server.realtime.client_events import Json
 from antiphon_app.server.realtime.server_events import Encoder, error_event, extension_event, response_id
 from antiphon_app.server.realtime.session_fields import describe_session, updated
+from antiphon_app.server.round_trip import round_trip_s
 from antiphon_app.startup import Assistant
 
 log = structlog.get_logger()
@@ -26,7 +27,7 @@ class Connection:
     def __init__(self, socket: WebSocket, assistant: Assistant) -> None:
         self._socket = socket
         self._settings = assistant.settings
-        self._session = assistant.new_session()
+        self._session = assistant.new_session(lambda: round_trip_s(socket))
         self._encoder = Encoder()
         self._half_sample = b""
 

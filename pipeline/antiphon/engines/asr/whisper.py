@@ -17,11 +17,10 @@ from antiphon.engines.protocols import Transcript
 from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.store import ModelStore, Source
 from antiphon.errors import EngineError, ModelError
-from antiphon.settings import AsrSettings
+from antiphon.settings import DEFAULT_ASR, AsrSettings
 
 T = TypeVar("T")
 
-DEFAULT_MODEL = "openai/whisper-base"
 
 _RUNTIME_FILES = ("model.bin", "config.json", "tokenizer.json", "vocabulary.json", "vocabulary.txt")
 
@@ -43,7 +42,7 @@ _LEAST_BELIEF = 0.06
 
 def fetch_whisper(settings: AsrSettings, store: ModelStore) -> Path:
     """A folder that CTranslate2 can load, downloaded and converted first if need be."""
-    source = Source(settings.model or DEFAULT_MODEL, "asr.model")
+    source = Source(settings.model or DEFAULT_ASR, "asr.model")
     if source.local and not source.local.is_dir():
         raise ModelError(f"asr.model: {source.local} is a file; name the model's folder")
     if source.local and (source.local / "model.bin").is_file():

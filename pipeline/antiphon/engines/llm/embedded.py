@@ -10,7 +10,6 @@ import numpy as np
 from antiphon.engines import job
 from antiphon.engines.llm.chat import ChatFormat
 from antiphon.engines.llm.decoder import Decoder
-from antiphon.engines.llm.fetch import DEFAULT_MODEL, fetch_llm
 from antiphon.engines.llm.sampling import choose, is_looping
 from antiphon.engines.llm.slots import Slot, SlotPool
 from antiphon.engines.protocols import ToolSpec
@@ -18,8 +17,6 @@ from antiphon.engines.scheduler import Scheduler
 from antiphon.errors import ContextOverflowError, EngineError
 from antiphon.messages import Message
 from antiphon.settings import LlmSettings
-
-__all__ = ["DEFAULT_MODEL", "EmbeddedLlm", "fetch_llm"]
 
 T = TypeVar("T")
 

@@ -7,13 +7,11 @@ from antiphon.engines.llm import chat
 from antiphon.engines.llm.decoder import CONFIG
 from antiphon.engines.store import ModelStore, Source
 from antiphon.errors import ModelError
-from antiphon.settings import LlmSettings
-
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+from antiphon.settings import DEFAULT_LLM, LlmSettings
 
 
 def fetch_llm(settings: LlmSettings, store: ModelStore) -> Path:
-    source = Source(settings.model or DEFAULT_MODEL, "llm.model")
+    source = Source(settings.model or DEFAULT_LLM, "llm.model")
     if source.local and (source.local / CONFIG).is_file():
         return source.local
     return store.prepare("llm-onnx-2", source, partial(_build, source))

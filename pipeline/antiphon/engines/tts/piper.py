@@ -21,10 +21,10 @@ from antiphon.engines.store import ModelStore
 from antiphon.engines.tts import shaping
 from antiphon.engines.tts.piper_graph import Cut, write_stages
 from antiphon.engines.tts.piper_model import Model, Stopwatch, Utterance
-from antiphon.engines.tts.piper_source import DEFAULT_VOICE, VoiceSource
+from antiphon.engines.tts.piper_source import VoiceSource
 from antiphon.engines.tts.piper_text import FrontEnd, phrases
 from antiphon.errors import EngineError, ModelError
-from antiphon.settings import TtsSettings
+from antiphon.settings import DEFAULT_VOICE, TtsSettings
 
 T = TypeVar("T")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from antiphon.engines.store import Source
 from antiphon.errors import ModelError
+from antiphon.settings import DEFAULT_VOICE
 
-DEFAULT_VOICE = "en_US-ljspeech-medium"
 CATALOGUE = "rhasspy/piper-voices"
 PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-([\w-]+)-(x_low|low|medium|high)")
 

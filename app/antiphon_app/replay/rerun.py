@@ -1,0 +1,71 @@
+"""The two ways to run a recording again."""
+
+import asyncio
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from antiphon import events
+from antiphon.audio.pcm import Samples
+from antiphon.dialog.journal import encode
+from antiphon.dialog.rules import step
+from antiphon.dialog.state import Dialog, Policy
+from antiphon.dialog.words import Words
+from antiphon.session import Session
+from antiphon.trace.record import Record
+from antiphon_app.recorded_call import play_into
+from antiphon_app.replay.recording import Recording, Step
+
+
+@dataclass(frozen=True)
+class Redecided:
+    step: Step
+    state: Dialog
+    effects: list[Record]
+
+    @property
+    def is_same(self) -> bool:
+        return self.effects == self.step.effects
+
+
+def redecide(recording: Recording) -> Iterator[Redecided]:
+    """Turn-taking is pure, so this needs no engine and no clock. The first fact brings the real policy."""
+    state = Dialog(Policy(Words()))
+    for recorded in recording.steps:
+        state, to_do = step(state, recorded.fact)
+        yield Redecided(recorded, state, list(map(encode, to_do)))
+
+
+async def rehear(session: Session, microphone: Samples) -> list[Record]:
+    """The traces of the user's audio, played in real time into `session`."""
+
+    async def speak() -> None:
+        try:
+            async for played in play_into(session, microphone):
+                if played > len(microphone) and session.is_idle:
+                    return
+        finally:
+            await session.close()
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(speak())
+        return [event.record async for event in session if isinstance(event, events.TurnTraced)]
+
+
+def side_by_side(before: list[Record], after: list[Record]) -> Iterator[tuple[Record | None, Record | None]]:
+    """Pairs turns that ended at the same moment of the recording, since settings can split or merge them."""
+    turns = [(trace, side) for side, traces in enumerate((before, after)) for trace in traces]
+    turns.sort(key=lambda turn: turn[0]["recording"]["zero_ms"])
+    paired = False
+    for (trace, side), following in itertools.zip_longest(turns, turns[1:]):
+        if paired:
+            paired = False
+        elif following and following[1] != side and _are_together(trace, following[0]):
+            paired = True
+            yield (following[0], trace) if side else (trace, following[0])
+        else:
+            yield (None, trace) if side else (trace, None)
+
+
+def _are_together(one: Record, other: Record) -> bool:
+    return bool(abs(one["recording"]["zero_ms"] - other["recording"]["zero_ms"]) < 300)

@@ -1,0 +1,40 @@
+"""The state of the process that a turn shared with others."""
+
+import asyncio
+from collections import deque
+
+from antiphon.notes import Notes
+
+PULSE_S = 0.025
+
+
+class Vitals:
+    def __init__(self) -> None:
+        self.calls = 0
+        self._cold = True
+        self._lags: deque[tuple[float, float]] = deque()  # (when, seconds), each smaller than the one before
+        self._pulse: asyncio.TimerHandle | None = None
+
+    def call_started(self) -> None:
+        self.calls += 1
+        if self._pulse is None:
+            self._beat(asyncio.get_running_loop().time())
+
+    def call_ended(self) -> None:
+        self.calls -= 1
+        if self._pulse and not self.calls:
+            self._pulse.cancel()
+            self._pulse = None
+
+    def for_turn(self, since: float) -> Notes:
+        cold, self._cold = self._cold, False
+        lag = next((lag for when, lag in self._lags if when >= since), 0)
+        return {"concurrent_calls": self.calls, "loop_lag_ms": round(lag * 1000, 1), "cold_start": cold}
+
+    def _beat(self, due: float) -> None:
+        loop = asyncio.get_running_loop()
+        now = loop.time()
+        while self._lags and self._lags[-1][1] <= max(now - due, 0):
+            self._lags.pop()
+        self._lags.append((now, max(now - due, 0)))
+        self._pulse = loop.call_at(now + PULSE_S, self._beat, now + PULSE_S)
