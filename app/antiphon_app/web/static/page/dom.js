@@ -1,0 +1,9 @@
+export const byId = (id) => document.getElementById(id);
+
+/** Children that are strings become text nodes, never markup. */
+export function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}

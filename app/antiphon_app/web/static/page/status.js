@@ -1,0 +1,52 @@
+import { byId } from "./dom.js";
+
+const STATES = {
+  idle: ["Ready", "Call to talk, or type a message."],
+  connecting: ["Connecting", "Allow the microphone if the browser asks."],
+  listening: ["Listening", "Go ahead."],
+  hearing: ["Hearing you", "Take your time."],
+  thinking: ["Thinking", "The reply is on its way."],
+  speaking: ["Speaking", "Talk over it to interrupt."],
+  reconnecting: ["Reconnecting", "The connection dropped. The conversation is kept."],
+};
+// A screen reader is told about the line, but not about each turn: it would talk over them.
+const ANNOUNCEMENTS = { idle: "Call ended", connecting: "Connecting", reconnecting: "Connection lost. Reconnecting" };
+const QUIETEST_DB = -55;
+const LOUDEST_DB = -15;
+
+let frame;
+
+export function showStatus(call) {
+  const { state } = call;
+  const isUnheard = call.muted || !(call.hasMicrophone || ["idle", "connecting"].includes(state));
+  const [name, hint] = describe(call);
+  if (state !== document.body.dataset.state) announce(ANNOUNCEMENTS[state] ?? "Connected");
+  document.body.dataset.state = state;
+  document.body.toggleAttribute("data-unheard", isUnheard);
+  byId("state").textContent = name;
+  byId("hint").textContent = hint;
+  byId("call").textContent = state === "idle" ? "Call" : "Hang up";
+  byId("mute").ariaPressed = isUnheard;
+  byId("interrupt").ariaDisabled = !["thinking", "speaking"].includes(state);
+  cancelAnimationFrame(frame);
+  showLevels(call);
+}
+
+function describe({ state, muted, hasMicrophone }) {
+  if (state === "listening" && !hasMicrophone) return ["Connected", "Type, or turn the microphone on."];
+  if (state === "listening" && muted) return ["Muted", "Antiphon cannot hear you."];
+  if (state === "speaking" && (muted || !hasMicrophone)) return ["Speaking", "Type or press stop to interrupt."];
+  return STATES[state];
+}
+
+function announce(text) {
+  if (byId("announcer").textContent !== text) byId("announcer").textContent = text;
+}
+
+function showLevels(call) {
+  for (const [side, level] of Object.entries(call.levels)) {
+    const share = (20 * Math.log10(level) - QUIETEST_DB) / (LOUDEST_DB - QUIETEST_DB);
+    byId("voices").style.setProperty(`--${side}`, Math.min(1, Math.max(0, share)).toFixed(2));
+  }
+  if (call.state !== "idle") frame = requestAnimationFrame(() => showLevels(call));
+}
