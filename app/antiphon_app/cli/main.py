@@ -10,6 +10,7 @@ from pathlib import Path
 
 from antiphon.config import load_settings
 from antiphon.errors import AntiphonError
+from antiphon_app.cli.traces_options import add_traces_options
 from antiphon_app.logs import configure_logs
 
 
@@ -48,6 +49,8 @@ def build_parser() -> argparse.ArgumentParser:
     ask.add_argument("audio", nargs="?", type=Path, help="a recording (default: a synthesised question)")
     ask.add_argument("--out", type=Path, metavar="WAV", help="save the spoken answer")
     ask.add_argument("--json", action="store_true", help="print transcript, reply and trace as JSON")
+
+    add_traces_options(command("traces", "show where the wait went, and what to change first"))
 
     replay = command("replay", "run a recorded call's decisions again, or its audio under other settings")
     replay.add_argument("recording", nargs="?", type=Path, help="a call's id or WAV (default: the newest)")

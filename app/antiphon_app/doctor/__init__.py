@@ -1,0 +1,1 @@
+"""`antiphon doctor`: checks that change nothing and download nothing."""
