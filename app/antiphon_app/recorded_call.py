@@ -15,6 +15,7 @@ from antiphon.engines.protocols import Tts
 from antiphon.errors import AudioError, EngineError
 from antiphon.listen.clock import InputClock
 from antiphon.listen.ear import Ear
+from antiphon.listen.silero import Silero
 from antiphon.listen.vad import VoiceDetector
 from antiphon.session import Session
 from antiphon.trace.record import Record
@@ -22,6 +23,22 @@ from antiphon_app.startup import Assistant
 
 PACKET = CALL_RATE // 50
 ENDLESS_MS = 10**9
+
+
+class Question:
+    """A recording that is known to hold a voice."""
+
+    def __init__(self, audio: Samples, name: str) -> None:
+        self.audio = audio
+        self._name = name
+        ear = Ear(VoiceDetector(Silero().stream()), None, InputClock(0))
+        ends = [voiced.end for voiced in ear.hear(np.pad(audio, (0, CALL_RATE)), 0) if voiced]
+        if not ends:
+            raise self.no_speech()
+        self.speech_end = ends[-1] * CALL_RATE // LISTEN_RATE
+
+    def no_speech(self) -> AudioError:
+        return AudioError(f"no speech was found in {self._name}; check that it is the right recording")
 
 
 @dataclass(frozen=True)
@@ -40,15 +57,11 @@ async def synthesise(tts: Tts, text: str) -> Samples:
     return resample(np.concatenate([piece.samples for piece in pieces]), pieces[0].rate, CALL_RATE)
 
 
-async def ask_aloud(assistant: Assistant, question: Samples, name: str) -> Answer:
-    """The whole recording is one turn, however long its pauses. `name` is for errors."""
-    no_words = AudioError(f"no speech was found in {name}; check that it is the right recording")
-    speech_end = _end_of_speech(assistant, question)
-    if speech_end is None:
-        raise no_words
-    turn = assistant.settings.turn.model_copy(update={"max_length_s": len(question) / CALL_RATE + 60})
+async def ask_aloud(assistant: Assistant, question: Question) -> Answer:
+    """The whole recording is one turn, however long its pauses."""
+    turn = assistant.settings.turn.model_copy(update={"max_length_s": len(question.audio) / CALL_RATE + 60})
     session = replace(assistant, settings=assistant.settings.model_copy(update={"turn": turn})).new_session()
-    microphone = asyncio.create_task(_speak(session, question, speech_end))
+    microphone = asyncio.create_task(_speak(session, question))
     audio = [silence(0)]
     try:
         async for event in session:
@@ -61,24 +74,18 @@ async def ask_aloud(assistant: Assistant, question: Samples, name: str) -> Answe
                     return Answer(record["transcript"], record["reply"] or "", np.concatenate(audio), record)
                 case events.TurnTraced():
                     break
-        raise no_words
+        raise question.no_speech()
     finally:
         microphone.cancel()
         await session.close()
 
 
-def _end_of_speech(assistant: Assistant, question: Samples) -> int | None:
-    ear = Ear(VoiceDetector(assistant.engines.speech_probability()), None, InputClock(0))
-    ends = [voiced.end for voiced in ear.hear(np.pad(question, (0, CALL_RATE)), 0) if voiced]
-    return ends[-1] * CALL_RATE // LISTEN_RATE if ends else None
-
-
-async def _speak(session: Session, question: Samples, speech_end: int) -> None:
+async def _speak(session: Session, question: Question) -> None:
     usual = session.options
     patient = usual.turn.model_copy(update={"min_wait_ms": ENDLESS_MS, "max_wait_ms": ENDLESS_MS})
     session.configure(replace(usual, turn=patient))
-    async for played in play_into(session, question):
-        if played > speech_end and session.options is not usual:
+    async for played in play_into(session, question.audio):
+        if played > question.speech_end and session.options is not usual:
             session.configure(usual)
 
 

@@ -34,3 +34,8 @@ def test_adjacent_user_items_merge_in_the_prompt_and_unheard_replies_are_left_ou
 def test_the_estimate_allows_for_digits_and_other_scripts():
     assert estimate_tokens(Message("user", "1234567890" * 10)) > 100
     assert estimate_tokens(Message("user", "年假怎么申请" * 20)) > 120
+
+
+def test_long_instructions_do_not_squeeze_out_the_user():
+    history = History(1792)
+    assert history.prompt("Rule. " * 2000, draft_for="Hello?").messages[-1] == Message("user", "Hello?")

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -188,6 +189,17 @@ async def test_a_hundred_cancels_at_random_offsets_leave_the_call_working():
         await caller.settle()
     assert caller.outcomes == ["cancelled"] * 100 + ["completed"]
     assert caller.traces[-1]["reply"] == STORY
+
+
+async def test_switching_to_push_to_talk_during_a_sound_still_settles_it():
+    async with call(llm=FakeLlm(STORY)) as caller:
+        await start_story(caller)
+        sound = asyncio.create_task(caller.say("Mm-hm.", 0.4))
+        await caller.until(events.ReplyPaused)
+        caller.session.configure(replace(caller.session.options, detects_turns=False))
+        await sound
+        await caller.settle()
+    assert (caller.outcomes, caller.asr.requests) == (["completed"], 2)
 
 
 async def test_typing_interrupts_a_reply_but_asking_twice_is_refused():

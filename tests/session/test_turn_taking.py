@@ -173,6 +173,15 @@ async def test_mumbling_closes_promptly_and_leaves_nothing_in_history(reprompt):
     assert caller.outcomes == ["completed" if reprompt else "empty", "completed"]
 
 
+async def test_a_word_whose_ending_was_too_soft_to_detect_gets_a_second_look():
+    async with call() as caller:
+        await caller.say("", 0.2)
+        await asyncio.sleep(0.12)
+        await caller.say("Next.", 0.2, level_db=-53)
+        await caller.settle()
+    assert caller.transcripts == ["Next."]
+
+
 async def test_a_stalled_uplink_is_not_a_pause():
     async with call() as caller:
         caller.delay = lambda: max(0, 1.5 - caller.now) if 0.5 < caller.now < 1.5 else 0

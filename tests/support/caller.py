@@ -119,10 +119,18 @@ class Caller:
 
 @asynccontextmanager
 async def call(
-    *overrides, asr=None, llm=None, tts=None, turn_model=None, seconds=90, microphone=True, traces=None
+    *overrides,
+    asr=None,
+    llm=None,
+    tts=None,
+    turn_model=None,
+    seconds=90,
+    microphone=True,
+    traces=None,
+    speech_probability=loudness_model,
 ):
     asr = asr or FakeAsr()
-    engines = Engines(GuardedAsr(asr), llm or FakeLlm(), tts or FakeTts(), loudness_model, turn_model)
+    engines = Engines(GuardedAsr(asr), llm or FakeLlm(), tts or FakeTts(), speech_probability, turn_model)
     caller = Caller(
         engines, load_settings(overrides=["asr.partials=false", *overrides], environ={}), asr, seconds, traces
     )

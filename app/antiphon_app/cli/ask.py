@@ -10,7 +10,7 @@ from antiphon.audio.pcm import CALL_RATE, Samples, to_wav
 from antiphon.errors import AudioError
 from antiphon.settings import Settings
 from antiphon.trace.record import Record
-from antiphon_app.recorded_call import Answer, ask_aloud, synthesise
+from antiphon_app.recorded_call import Answer, Question, ask_aloud, synthesise
 from antiphon_app.startup import start_assistant
 
 SAMPLE_QUESTION = "What is the capital of France?"
@@ -28,10 +28,10 @@ STAGE_NAMES = {
 
 
 def run(args: Namespace, settings: Settings) -> None:
-    question = read_speech(args.audio, CALL_RATE) if args.audio else None
+    question = Question(read_speech(args.audio, CALL_RATE), str(args.audio)) if args.audio else None
     if args.out and (args.out.is_dir() or not args.out.parent.is_dir()):
         raise AudioError(f"cannot write {args.out}; --out takes a file in a folder that exists")
-    answer = asyncio.run(_ask(question, str(args.audio or "the sample question"), settings))
+    answer = asyncio.run(_ask(question, settings))
     if args.json:
         print(json.dumps({"transcript": answer.transcript, "reply": answer.reply, "trace": answer.trace}))
     else:
@@ -40,11 +40,13 @@ def run(args: Namespace, settings: Settings) -> None:
         _save(answer.audio, args.out)
 
 
-async def _ask(question: Samples | None, name: str, settings: Settings) -> Answer:
+async def _ask(question: Question | None, settings: Settings) -> Answer:
     async with start_assistant(settings) as assistant:
         if question is None:
-            question = await synthesise(assistant.engines.tts, SAMPLE_QUESTION)
-        return await ask_aloud(assistant, question, name)
+            question = Question(
+                await synthesise(assistant.engines.tts, SAMPLE_QUESTION), "the sample question"
+            )
+        return await ask_aloud(assistant, question)
 
 
 def _timing(trace: Record) -> str:

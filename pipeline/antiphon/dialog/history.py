@@ -55,7 +55,7 @@ class History:
 
     def shrink_below(self, tokens: int) -> None:
         """The model has refused a prompt that was estimated at `tokens`."""
-        self.budget = max(SMALLEST_BUDGET, tokens // 2)
+        self.budget = max(SMALLEST_BUDGET, min(self.budget, tokens) // 2)
 
     def prompt(self, instructions: str, draft_for: str = "", fill: float = 1.0) -> Prompt:
         """The messages to send, taking up at most `fill` of the budget.
@@ -64,7 +64,8 @@ class History:
         and a prefix cache keeps working.
         """
         system = [Message("system", instructions)] if instructions else []
-        room = self.budget - sum(map(estimate_tokens, system))
+        # Instructions that fill the budget must not squeeze the user out; the model may well have room.
+        room = max(self.budget - sum(map(estimate_tokens, system)), self.budget // 4)
         if _size(self._messages(draft_for)) > fill * room:
             while _size(self._messages(draft_for)) > room // 2 and self._trim_oldest_turn(draft_for):
                 pass

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from antiphon.dialog.words import Words, beyond, tokens
 
 ECHO_SHARE = 0.6  # of a transcript's letters, found in order in what was just played
-LONE_WORD_CONFIDENCE = 0.35  # below this, one or two stray words are the recogniser's guess at a noise
+LONE_WORD_CONFIDENCE = 0.3  # below this, one or two stray words are the recogniser's guess at a noise
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,11 @@ _LISTS = {
     "en": {
         "acknowledgements": "mm, hm, mhm, mm-hm, uh-huh, uh, um, ah, aha, oh, ooh, huh, ha, haha, wow, "
         "i see, got it, go on, cool, nice, great, good, interesting, thanks, thank you, makes sense, true, "
-        "please",
+        "please, perfect, wonderful, excellent, awesome, amazing, fantastic, brilliant, lovely, gotcha, "
+        "understood, i know, i understand, very good, very much, thanks a lot, that's good, that's great",
         "answers": "yes, yeah, yep, yup, ya, yea, ok, o.k., okay, kay, right, that's right, alright, "
-        "all right, sure, fine, exactly, correct, of course",
+        "all right, sure, fine, exactly, correct, of course, certainly, absolutely, definitely, indeed, "
+        "sounds good",
         "stop": "stop, stop it, stop talking, wait, wait a second, wait a minute, wait a moment, hold on, "
         "hang on, one moment, one second, just a moment, just a second, be quiet, quiet, shut up, shush, "
         "enough, that's enough",

@@ -27,6 +27,7 @@ class Source:
     def __init__(self, name: str, setting: str) -> None:
         self.name = name
         self.setting = setting
+        self._announced = False
         path = Path(name).expanduser()
         self.local = path.resolve() if path.exists() else None
         if self.local is None and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
@@ -51,7 +52,11 @@ class Source:
         import huggingface_hub
 
         with self._explaining_failure(f"{file} of '{self.name}'"):
-            return Path(huggingface_hub.hf_hub_download(self.name, file))
+            path = Path(huggingface_hub.hf_hub_download(self.name, file))
+        if not self._announced:  # not before the hub has answered, so that a wrong name gets only its error
+            log.info("fetching and preparing a model, once", model=self.name)
+        self._announced = True
+        return path
 
     def copy(self, file: str, target: Path) -> None:
         original = self.fetch(file).resolve()
@@ -145,7 +150,6 @@ class ModelStore:
         with FileLock(self.root / f".{folder.name}.lock"):
             if folder.is_dir():
                 return
-            log.info("preparing a model, once", model=name)
             draft = self.root / f".{folder.name}.draft"
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()

@@ -15,6 +15,7 @@ from antiphon.tasks import Tasks
 from antiphon.trace.timeline import Span, Timeline
 
 POST_ROLL = LISTEN_RATE // 5
+LONG_POST_ROLL = 2 * POST_ROLL
 PARTIAL_EVERY = LISTEN_RATE * 7 // 10
 SETTLE_AFTER = 8 * LISTEN_RATE
 SETTLING_PAUSE = LISTEN_RATE * 3 // 10  # long enough to lie between words
@@ -76,7 +77,7 @@ class Capture:
     def take(self, urgency: Urgency, whole: bool, done: Callable[[Transcript | None], None]) -> None:
         """Transcribe the speech so far. `done` gets none if that fails."""
         span = self.timeline.add("asr" if whole else "partial", self._loop.time())
-        audio = self._ear.cut(self.transcript.open_from, self.voice_end + POST_ROLL)
+        audio = self._audio(POST_ROLL)
         span.notes["audio_ms"] = len(audio) * 1000 // LISTEN_RATE
         job = Job(lambda: urgency, self.request_id, span.notes)
         if whole:
@@ -103,6 +104,8 @@ class Capture:
         try:
             with working_on(job):
                 heard = await self._asr.transcribe(audio, self.transcript.agreed)
+                if not heard.text and job.urgency() is Urgency.WAITING and self.paused_at is not None:
+                    heard = await self._look_again(len(audio), span) or heard
         except Exception as error:
             self.timeline.error = describe(error)
             result = None
@@ -116,6 +119,18 @@ class Capture:
         if span in self._pause_spans:
             self.text = result.text if result else ""
         done(result)
+
+    async def _look_again(self, length: int, span: Span) -> Transcript | None:
+        """In noise the detector clips a short word's ending, and what is left may sound like nothing."""
+        await asyncio.sleep((self.voice_end + LONG_POST_ROLL - self._ear.position) / LISTEN_RATE)
+        audio = self._audio(LONG_POST_ROLL)
+        if len(audio) <= length:
+            return None
+        span.notes["second_look"] = True
+        return await self._asr.transcribe(audio)
+
+    def _audio(self, post_roll: int) -> Samples:
+        return self._ear.cut(self.transcript.open_from, self.voice_end + post_roll)
 
     async def _score(self, model: TurnModel, audio: Samples) -> None:
         span = self.timeline.add("turn_model", self._loop.time())

@@ -49,7 +49,8 @@ class Ear:
             self._recorder.heard(samples)
         for frame in audio[:whole].reshape(-1, FRAME):
             clean, echo_db = self._guard.process(frame) if self._guard else (frame, -100.0)
-            self._tape.append(clean)
+            # Half-cancelled echo is misheard as new words, but whole echo is recognised for what it is.
+            self._tape.append(clean if not self._guard or self._guard.settled else frame)
             self.position += FRAME
             if voiced := self.detector.push(clean, echo_db):
                 self.last_onset = self.clock.time_of(voiced.start)

@@ -113,7 +113,7 @@ class Listener:
         return self._capture
 
     def _advance(self, voiced: Voiced | None) -> None:
-        if self.detects_turns and voiced:
+        if voiced and (self.detects_turns or self._capture):
             self._voice(voiced)
         if capture := self._capture:
             self._watch(capture)
@@ -146,7 +146,7 @@ class Listener:
         silence_s = (self.ear.position - capture.voice_end) / LISTEN_RATE
         if capture.sealed or self.ear.position - capture.start > self._hearing.longest_turn_s * LISTEN_RATE:
             self._force_end(capture, "the turn reached turn.max_length_s")
-        elif not self.detects_turns or self.ear.detector.stirring:
+        elif self.ear.detector.stirring:
             return
         elif capture.paused_at is None and silence_s >= self._hearing.pause_s:
             self._pause(capture)
@@ -165,7 +165,7 @@ class Listener:
     def _weigh(self, capture: Capture, silence_s: float) -> None:
         known = all(task.done() for task in capture.weighing)
         wait = self.endpointer.wait(capture.text if known else None, capture.score, self._was_asked)
-        if self._is_turn and silence_s >= wait.seconds:
+        if self._is_turn and self.detects_turns and silence_s >= wait.seconds:
             capture.timeline.notes.update(endpoint_wait_ms=round(wait.seconds * 1000), endpoint_why=wait.why)
             self._tell(facts.Endpointed())
 

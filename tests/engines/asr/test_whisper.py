@@ -1,7 +1,5 @@
 import asyncio
-import json
 import re
-import shutil
 import subprocess
 import sys
 
@@ -14,10 +12,10 @@ from antiphon.audio.pcm import LISTEN_RATE, silence
 from antiphon.audio.resample import resample
 from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
 from antiphon.engines.store import ModelStore
-from antiphon.engines.tts.piper import PiperTts, fetch_voice
 from antiphon.errors import ConfigError
-from antiphon.settings import AsrSettings, TtsSettings
+from antiphon.settings import AsrSettings
 from benchmarks.asr import as_a_call_cuts_it
+from tests.support.real_models import steady_voice
 from tests.support.recordings import recordings
 
 pytestmark = pytest.mark.models
@@ -38,14 +36,7 @@ def asr(load):
 
 @pytest.fixture(scope="module")
 def say(scheduler, tmp_path_factory):
-    """Piper without its randomness, which now and then garbles a word."""
-    folder = shutil.copytree(
-        fetch_voice(TtsSettings(), ModelStore()), tmp_path_factory.mktemp("tts") / "voice"
-    )
-    voice = json.loads((folder / "voice.json").read_bytes())
-    voice["config"]["inference"] |= {"noise_scale": 0, "noise_w": 0}
-    (folder / "voice.json").write_text(json.dumps(voice))
-    tts = PiperTts(folder, TtsSettings(), scheduler)
+    tts = steady_voice(tmp_path_factory.mktemp("tts"), scheduler)
 
     async def say(text):
         parts = [speech async for speech in tts.stream(text)]

@@ -35,12 +35,13 @@ class Connection:
         structlog.contextvars.bind_contextvars(call=self._session.id)
         log.info("call started")
         await self._send(self._session_event("session.created"))
-        sending = asyncio.create_task(self._send_events())
         try:
-            while (message := await self._socket.receive())["type"] == "websocket.receive":
-                await self._receive(message.get("text") or message.get("bytes") or "")
+            async with asyncio.TaskGroup() as tasks:
+                sending = tasks.create_task(self._send_events())
+                while (message := await self._socket.receive())["type"] == "websocket.receive":
+                    await self._receive(message.get("text") or message.get("bytes") or "")
+                sending.cancel()
         finally:
-            sending.cancel()
             await self._session.close()
             log.info("call ended")
 
@@ -66,6 +67,7 @@ class Connection:
             details = {"param": error.param, "event_id": cause if isinstance(cause, str) else None}
             answer = error_event("invalid_request_error", error.code, str(error), **details)
         if answer:
+            await asyncio.sleep(0)  # what earlier requests caused goes out first
             await self._send(answer)
 
     async def _handle(self, event: BaseModel) -> Json | None:

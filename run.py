@@ -1,0 +1,49 @@
+"""Runs Antiphon from a clone, first installing it into .venv if need be.
+
+python3 run.py talk      or any other `antiphon` command
+python3 run.py test      the test suite; further arguments go to pytest
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def install(extras: str) -> None:
+    """Does nothing if this pyproject.toml has been installed with these extras before."""
+    stamp, wanted = VENV / f"installed{extras}", (ROOT / "pyproject.toml").read_bytes()
+    if stamp.exists() and stamp.read_bytes() == wanted:
+        return
+    print(f"Installing Antiphon into {VENV}, once.", file=sys.stderr)
+    if not PYTHON.exists():
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    if subprocess.call(
+        [PYTHON, "-m", "pip", "install", "-q", "-e", f".{extras}"], cwd=ROOT, stdout=sys.stderr
+    ):
+        sys.exit("The install failed; pip's reasons are above.")
+    stamp.write_bytes(wanted)
+
+
+def main(arguments: list[str]) -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("Antiphon needs Python 3.11 or later.")
+    testing = arguments[:1] == ["test"]
+    install("[dev]" if testing else "")
+    if testing:
+        return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
+    command = [str(PYTHON), "-m", "antiphon_app", *arguments]
+    if os.name != "nt":
+        os.execv(PYTHON, command)
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the command's to handle
+    return subprocess.call(command)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
