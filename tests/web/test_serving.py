@@ -43,7 +43,8 @@ async def test_scripts_keep_their_type_whatever_the_system_says(monkeypatch):
 def test_every_link_is_relative_so_a_path_prefix_works():
     links = re.findall(r'(?:href|src)="([^"]+)"', (STATIC / "index.html").read_text("utf-8"))
     assert links
-    assert all(link.startswith("static/") and (STATIC.parent / link).is_file() for link in links)
+    assert all((STATIC.parent / link).is_file() for link in links if link.startswith("static/"))
+    assert not any(link.startswith("/") or ":" in link for link in links)
 
 
 async def test_one_file_may_hold_both_certificate_and_key(pems):

@@ -3,7 +3,7 @@ const MESSAGES = {
   microphone_denied: "Allow the microphone in this site's settings, and in the system's privacy settings.",
   microphone_missing: "Plug in a microphone, or close the program that is holding it.",
   speaker_failed: "The browser could not play sound. Check the output device.",
-  invalid_api_key: "Enter the value of the server's server.api_key setting.",
+  invalid_api_key: "Enter the key that was set as server.api_key.",
   server_starting: "The server is still loading its models. The call starts when they are ready.",
   server_busy: "The server is taking all the calls it can. Try again soon, or raise server.max_calls.",
   server_down: "Check that antiphon serve is running, and that this device can reach it.",

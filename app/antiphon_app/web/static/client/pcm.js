@@ -10,6 +10,7 @@ export function encode(samples) {
 }
 
 export function decode(base64) {
-  const view = new DataView(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)).buffer);
-  return Float32Array.from({ length: view.byteLength / 2 }, (_, at) => view.getInt16(2 * at, true) / 32768);
+  const bytes = atob(base64);
+  const view = new DataView(new Uint8Array(bytes.length).map((_, at) => bytes.charCodeAt(at)).buffer);
+  return new Float32Array(bytes.length / 2).map((_, at) => view.getInt16(2 * at, true) / 32768);
 }

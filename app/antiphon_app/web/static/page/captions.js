@@ -49,7 +49,7 @@ function stageBar({ first_audio_ms: total, stages }) {
     part.dataset.stage = entry.dataset.stage = stage;
     part.style.flexGrow = ms;
   }
-  const sum = element("p", "total", element("b", "", `${Math.round(total)} ms`), " to first audio");
+  const sum = element("p", "", element("b", "", `${Math.round(total)} ms`), " to first audio");
   return element("div", "stages", bar, sum, legend);
 }
 

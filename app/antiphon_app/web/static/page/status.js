@@ -13,8 +13,9 @@ const STATES = {
 const ANNOUNCEMENTS = { idle: "Call ended", connecting: "Connecting", reconnecting: "Connection lost. Reconnecting" };
 const QUIETEST_DB = -55;
 const LOUDEST_DB = -15;
+const METER_MS = 80; // CSS smooths the steps, which keeps the thread free for audio packets
 
-let frame;
+let meter;
 
 export function showStatus(call) {
   const { state } = call;
@@ -28,7 +29,7 @@ export function showStatus(call) {
   byId("call").textContent = state === "idle" ? "Call" : "Hang up";
   byId("mute").ariaPressed = isUnheard;
   byId("interrupt").ariaDisabled = !["thinking", "speaking"].includes(state);
-  cancelAnimationFrame(frame);
+  clearTimeout(meter);
   showLevels(call);
 }
 
@@ -48,5 +49,5 @@ function showLevels(call) {
     const share = (20 * Math.log10(level) - QUIETEST_DB) / (LOUDEST_DB - QUIETEST_DB);
     byId("voices").style.setProperty(`--${side}`, Math.min(1, Math.max(0, share)).toFixed(2));
   }
-  if (call.state !== "idle") frame = requestAnimationFrame(() => showLevels(call));
+  if (call.state !== "idle") meter = setTimeout(showLevels, METER_MS, call);
 }
