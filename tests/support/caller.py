@@ -62,10 +62,13 @@ class Caller:
         part = self.loudspeaker[round(start * CALL_RATE) : round((end or self.now) * CALL_RATE)]
         return start + np.flatnonzero(np.abs(part) > 0.01) / CALL_RATE
 
-    async def play(self, audio):
-        """Returns when it has been said, with that time."""
+    def start_playing(self, audio):
         at = round(self.now * CALL_RATE)
         self.microphone[at : at + len(audio)] += audio
+
+    async def play(self, audio):
+        """Returns when it has been said, with that time."""
+        self.start_playing(audio)
         await asyncio.sleep(len(audio) / CALL_RATE)
         return self.now
 

@@ -49,14 +49,14 @@ class ReplyWork:
         return Outcome.COMPLETED if self.ledger.sent else Outcome.EMPTY
 
     def pause(self) -> None:
-        was_audible = self.ledger.runs_out_at > (now := self._loop.time())
+        now = self._loop.time()
+        was_audible = self.ledger.runs_out_at > now
         self.playout.pause(client_stops=self._line.cooperative)
         self.timeline.count("pauses")
         if was_audible:
-            silent_at = self._line.comes_back_at() + (
-                0 if self._line.cooperative else self.ledger.runs_out_at - now
-            )
-            self.timeline.notes["barge_in_stop_ms"] = round((silent_at - self._line.ear.last_onset) * 1000, 1)
+            plays_on_s = 0 if self._line.cooperative else self.ledger.runs_out_at - now
+            stop_s = self._line.comes_back_at() + plays_on_s - self._line.ear.last_onset
+            self.timeline.notes["barge_in_stop_ms"] = round(stop_s * 1000, 1)
 
     def stop(self, outcome: Outcome) -> None:
         now = self._loop.time()
@@ -86,25 +86,21 @@ class ReplyWork:
             self._line.emit(events.ReplyHeard(self.item_id, self.heard))
 
     def _mark_first_audio(self) -> bool:
-        offset, opened, ready = (
-            self.playout.first_audible,
-            self.playout.opened_at,
-            self.synthesis.first_packet_at,
-        )
-        if self.timeline.first_audio is not None or offset is None or opened is None or ready is None:
+        """Put first audio on the timeline, if it has been played and is not there yet."""
+        offset = self.playout.first_audible
+        if self.timeline.first_audio is not None or offset is None:
             return False
         moment = self.ledger.time_of(offset)
         if moment is None or self.ledger.played(self._loop.time()) <= offset:
             return False
-        arrived = sent = max(opened, ready)
+        arrived = sent = self.playout.could_start_at
         if (round_trip_s := self._line.round_trip_s()) is not None:
             self.timeline.notes["round_trip_ms"] = round(round_trip_s * 1000, 1)
             self.timeline.network_s = round_trip_s / 2
             arrived += round_trip_s / 2
             self.timeline.add("downlink", sent, arrived)
-        self.timeline.first_audio = self.timeline.add(
-            "playout", arrived, max(arrived, self._there(moment))
-        ).end
+        self.timeline.first_audio = max(arrived, self._there(moment))
+        self.timeline.add("playout", arrived, self.timeline.first_audio)
         return True
 
     def _there(self, moment: float) -> float:

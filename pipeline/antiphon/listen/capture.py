@@ -37,7 +37,7 @@ class Capture:
         self.score: float | None = None
         self.weighing: list[asyncio.Task[None]] = []  # the work that the endpointer waits for
         self._ear = ear
-        self._began = self._voice_began = ear.last_onset
+        self._began = self._stretch_began = ear.last_onset
         self._asr = asr
         self._tasks = tasks
         self._side_work: list[asyncio.Task[None]] = []
@@ -47,7 +47,7 @@ class Capture:
 
     def pause(self) -> None:
         self.paused_at = self._loop.time()
-        self.timeline.add("speech", self._voice_began, max(self._voice_began, self.timeline.origin))
+        self.timeline.add("speech", self._stretch_began, max(self._stretch_began, self.timeline.origin))
         self._pause_spans = [self.timeline.add("pause", self.timeline.origin, self.paused_at)]
 
     def ask(self, turn_model: TurnModel) -> None:
@@ -57,17 +57,14 @@ class Capture:
     def go_on(self, voice_start: int, keep_takes: bool) -> None:
         """The voice is back, so what was learned in the pause is out of date."""
         pause = voice_start - self.voice_end
-        if (
-            self.text
-            and pause >= SETTLING_PAUSE
-            and self.voice_end - self.transcript.open_from > SETTLE_AFTER
-        ):
+        is_long = self.voice_end - self.transcript.open_from > SETTLE_AFTER
+        if self.text and is_long and pause >= SETTLING_PAUSE:
             self.transcript.settle(self.voice_end + pause // 2)
         if keep_takes:
             self._side_work += self.weighing
         else:
             _cancel(self.weighing)
-        self._voice_began = self._ear.last_onset
+        self._stretch_began = self._ear.last_onset
         for span in self._pause_spans:
             span.discarded = True
             span.end = span.end or self._loop.time()

@@ -104,7 +104,7 @@ class Listener:
         capture.close(keep_take=commit)
         if self._is_turn:
             capture.timeline.add("endpoint", capture.timeline.origin, self._loop.time())
-            self._closed_at = capture.voice_end if capture.sealed else self.ear.position
+            self._closed_at = capture.voice_end
         self._dismissed = capture if capture.text and not self._is_turn and not self.ear.has_echo else None
         self._is_turn = False
 

@@ -38,7 +38,7 @@ class Playout:
     def __init__(self, synthesis: Synthesis, outlet: Outlet, timeline: Timeline) -> None:
         self.ledger = Ledger(synthesis.track.script)
         self.position = 0  # the next sample of the track to send
-        self.opened_at: float | None = None
+        self._opened_at: float | None = None
         self.first_audible: int | None = None  # an offset into the stream
         self._synthesis = synthesis
         self._track = synthesis.track
@@ -49,10 +49,16 @@ class Playout:
         self._captioned = 0
         self._loop = asyncio.get_running_loop()
 
+    @property
+    def could_start_at(self) -> float:
+        """When the gate was open and there was audio behind it."""
+        assert self._opened_at is not None and self._synthesis.first_packet_at is not None
+        return max(self._opened_at, self._synthesis.first_packet_at)
+
     def play(self) -> None:
         """Open the gate, or go on after a pause from the start of the word that it cut."""
-        if self.opened_at is None:
-            self.opened_at = self._loop.time()
+        if self._opened_at is None:
+            self._opened_at = self._loop.time()
             self._synthesis.ahead_s = OPEN_AHEAD_S
         self.ledger.release(self._loop.time())
         reached = self.ledger.position(max(self.ledger.runs_out_at, 0))
@@ -83,6 +89,7 @@ class Playout:
             if (early_s := ahead_s - (0 if all_sent else self._outlet.lead_s())) > 1e-4:
                 await asyncio.sleep(min(early_s, PACKET / CALL_RATE))
             elif self._playing and all_sent:
+                self.ledger.hold(self.ledger.sent)  # a timer that is a sample early must not cost a word
                 return
             elif self._playing:
                 self._send_packet(ahead_s)
