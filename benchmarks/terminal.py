@@ -26,13 +26,14 @@ def run_tapped_client(report: Path, arguments: list[str]) -> None:
     """The real command, noting when each audible block crosses a callback."""
     from antiphon_app.cli import main, talk
 
-    loud = defaultdict(list)
+    loud, started = defaultdict(list), []
     load_library = talk.load_library
 
     def note(name, data):
         now = time.monotonic()
         if np.abs(np.frombuffer(data, np.float32)).max() > LOUD:
             loud[name].append(now)
+            started.extend([] if started else [time.process_time(), now])
         return data
 
     def load_tapped(name):
@@ -44,6 +45,7 @@ def run_tapped_client(report: Path, arguments: list[str]) -> None:
 
     talk.load_library = load_tapped
     main.main(["talk", *arguments])
+    loud["cpu"] = [time.process_time() - started[0], time.monotonic() - started[1]]
     report.write_text(json.dumps(loud))
 
 
@@ -124,7 +126,8 @@ def measure(library: str) -> None:
     rows = {"microphone to server": up, "server to loudspeaker": down, "added to first audio": up + down}
     for name, seconds in (rows | {"pause event to silence": stop}).items():
         print(f"  {name:<36}{np.median(seconds) * 1000:8.1f}{max(seconds) * 1000:8.1f} ms")
-    print(f"  underruns: {sum(record['notes']['client_underruns'] for record in records)}")
+    print(f"  client CPU: {times['cpu'][0] / times['cpu'][1]:.0%} of a core")
+    print(f"  underruns: {sum(record['metrics']['client_underruns'] for record in records)}")
 
 
 if __name__ == "__main__":

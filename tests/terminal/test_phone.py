@@ -66,8 +66,8 @@ async def test_a_22_khz_voice_plays_without_clicks_on_a_device_that_takes_only_4
     # Three samples of a pure tone obey this exactly, and a click or a wrong rate breaks it.
     clicks = np.abs(body[2:] + body[:-2] - 2 * np.cos(2 * np.pi * 440 / 48_000) * body[1:-1]) > 0.002
     assert len(body) > 40_000 and np.array_equal(left, right)
-    assert clicks.sum() <= 4 * record["notes"]["client_underruns"]  # a starved test machine may cause one
-    assert record["notes"]["first_audio_reported"]
+    assert clicks.sum() <= 4 * record["metrics"]["client_underruns"]  # a starved test machine may cause one
+    assert record["first_audio_source"] == "reported"
     assert [entry.parts[0] for entry in entries(phone)] == ["What time is it?", "It is noon."]
 
 
@@ -80,27 +80,36 @@ async def test_every_key_works_and_markup_is_shown_as_text():
         server.engines.chat = [chat("Use [red]this[/] one."), chat("Noon.")]
         server.engines.speech = [speech(tone(4)), speech(tone(0.3))]
         view = LiveView(phone, "[bold]there", threading.Event())
-        async with view.run_test() as pilot:
 
-            def screen():
-                return view.export_screenshot(simplify=True).replace("&#160;", " ")
+        async def press(*keys):
+            for key in keys:  # the pilot would wait for the process to go idle, which a call never does
+                view.simulate_key(key)
+                await asyncio.sleep(0.05)
 
-            await pilot.press("t", *"[/q]m", "enter")
+        def screen():
+            rows = range(view.size.height)
+            lines = (view.screen.get_widget_at(4, row) for row in rows)
+            return "\n".join(w.render_line(row - area.y).text for row, (w, area) in enumerate(lines))
+
+        async with view.run_test():
+            await press("t")
+            await until(lambda: view.focused is view.query_one("Input"))
+            await press(*"[/q]m", "enter")
             await until(lambda: phone.call.state is State.SPEAKING and library.played().any())
-            await pilot.press("i")
+            await press("i")
             await until(lambda: "interrupted" in screen())
             assert "[/q]m" in screen() and "[bold]there" in screen()
-            await pilot.press("m")
+            await press("m")
             await until(lambda: "Muted" in screen())
-            await pilot.press("space")
+            await press("space")
             await until(lambda: "Space to send" in screen())
             library.say(hum(0.3, rate=CALL_RATE))
             await asyncio.sleep(0.5)
-            await pilot.press("space")
+            await press("space")
             await until(lambda: "What time is it?" in screen() and "Space to talk" in screen())
-            await pilot.press("p")
+            await press("p")
             await until(lambda: not phone.call.push_to_talk)
-            await pilot.press("q")
+            await press("q")
         assert view.return_code == 0
         assert (await traces(server))[0]["outcome"] == "cancelled"
 

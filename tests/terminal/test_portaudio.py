@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import itertools
 import json
 import os
 import signal
@@ -185,12 +186,13 @@ ENDINGS = {
     "ctrl-c": (lambda talk, _: talk.process.send_signal(signal.SIGINT), 0, None),
     "killed": (lambda talk, _: talk.process.kill(), -9, None),
     "server dies": (lambda talk, _: os.kill(server_of(talk), 9), 1, "the server stopped in mid-call"),
+    "driver hangs": (lambda _, pulse: pulse.daemon.send_signal(signal.SIGSTOP), 1, "has stopped; plug it in"),
     "devices go": (lambda _, pulse: pulse.daemon.kill(), 1, "has stopped; plug it in again"),
 }
 
 
 @pytest.mark.parametrize(
-    ("ending", "library"), [*((ending, "sounddevice") for ending in ENDINGS), ("devices go", "pyaudio")]
+    ("ending", "library"), list(zip(ENDINGS, itertools.cycle(reversed(LIBRARIES)), strict=False))
 )
 async def test_alone_it_runs_its_own_server_and_ends_cleanly_in_mid_reply(tmp_path, ending, library):
     end, expected_status, message = ENDINGS[ending]

@@ -23,7 +23,7 @@ STATE_COLOURS = {
 STAGE_COLOURS = {
     "endpoint": BLUE,
     "queue": "#a9b1d6",
-    "asr": "#7dcfff",
+    "asr": "#2ac3de",
     "llm": VIOLET,
     "chunk": RED,
     "tool": "#ff9e64",
@@ -33,8 +33,8 @@ STAGE_COLOURS = {
 }
 OTHER_STAGE = "#c8b89a"
 
-MS_PER_CELL = 20  # one scale for all turns, so that a slow one looks slow
-LONGEST_BAR = 52
+MS_PER_CELL = 25  # one scale for all turns, so that a slow one looks slow
+LONGEST_BAR = 56
 METER_CELLS = 20
 METER_FLOOR_DB = -66
 
@@ -43,7 +43,8 @@ def draw_entry(entry: Entry) -> Table:
     label, colour = LABELS[entry.kind]
     firm, rest = entry.parts
     words = Text(firm, AMBER if entry.kind == "notice" else BRIGHT)
-    words.append(rest if firm else rest.lstrip(), f"{FAINT} {'strike' if entry.was_cut else 'italic'}")
+    words.append(" " if firm and rest.startswith(" ") else "")
+    words.append(rest.lstrip(), f"{FAINT} {'strike' if entry.was_cut else 'italic'}")
     if entry.was_cut:
         words.append("  interrupted", AMBER)
     grid = Table.grid(padding=(0, 2), expand=True)
@@ -56,8 +57,10 @@ def draw_entry(entry: Entry) -> Table:
     return grid
 
 
-def draw_status(call: Call) -> Table:
-    left = Text(f" {call.state:^13} ", f"bold #16161e on {STATE_COLOURS.get(call.state, '#a9b1d6')}")
+def draw_status(call: Call) -> tuple[Text, Text]:
+    """The state with the level meter, and the modes that are on."""
+    state, left = call.state, Text()
+    left.append(f" {state:^13} ", f"bold #16161e on {STATE_COLOURS.get(state, '#a9b1d6')}")
     lit = round(METER_CELLS * min(max(1 - call.level_db / METER_FLOOR_DB, 0), 1))
     left.append("  mic ", FAINT)
     left.append("━" * lit, RED if call.level_db > -6 else BLUE)
@@ -68,7 +71,7 @@ def draw_status(call: Call) -> Table:
         (call.echo.half_duplex, "half duplex", AMBER),
         (call.echo.is_cancelling, "cancelling echo", FAINT),
     ]
-    return sides(left, Text("  ").join(Text(name, colour) for is_on, name, colour in modes if is_on))
+    return left, Text("  ").join(Text(name, colour) for is_on, name, colour in modes if is_on)
 
 
 def sides(left: Text, right: Text) -> Table:

@@ -9,7 +9,7 @@ from antiphon.audio.echo.playback import Playback
 from antiphon.audio.echo.separator import FRAME
 from antiphon.audio.pcm import LISTEN_RATE, Samples, level_db, silence
 from antiphon.audio.resample import Resampler
-from antiphon_app.terminal.leak import LeakDetector
+from antiphon_app.terminal.leak import LONGEST_ECHO, LeakDetector
 
 MS = LISTEN_RATE // 1000
 LEAD = 55 * MS  # the guard looks 40 ms into the playback's future, and no echo comes back sooner than that
@@ -39,7 +39,7 @@ class EchoControl:
         # Positions, in samples of the microphone.
         self._now = 0
         self._played_to: int | None = None
-        self._sound_ended = -REVERBERATION
+        self._sound_ended = -LONGEST_ECHO
         self._user_until = 0
 
     @property
@@ -78,7 +78,8 @@ class EchoControl:
             sent = frame if is_quiet else silence(FRAME)
         else:
             sent = self._without_residue(*self._guard.process(frame))
-        if (delay_s := self._leak.push(sent, played)) is not None:
+        may_leak = self._now < self._sound_ended + LONGEST_ECHO
+        if may_leak and (delay_s := self._leak.push(sent, played)) is not None:
             self.half_duplex, self._echo_delay = True, round(delay_s * LISTEN_RATE)
         return sent
 

@@ -11,7 +11,8 @@ from antiphon.audio.pcm import LISTEN_RATE, Samples, level_db, silence
 
 HOP = LISTEN_RATE // 50
 WINDOW = 2 * HOP
-DELAYS = 100  # hops, so two seconds
+LONGEST_ECHO = 2 * LISTEN_RATE
+DELAYS = LONGEST_ECHO // HOP
 AUDIBLE_DB = -50.0
 LEAKING = 0.3  # similarity, averaged over the last half second of sound
 _MEMORY = 0.96

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Self
 
 import numpy as np
@@ -40,38 +40,40 @@ class Phone:
         self._outbox: asyncio.Queue[Json] = asyncio.Queue()
         self._heard: deque[Samples] = deque()
         self._has_audio = asyncio.Event()
-        self._hung_up = asyncio.Event()
         self._connected: Future[None] = Future()
         self._ended: Future[None] = Future()
         self._loop = asyncio.new_event_loop()
         rates = hardware.microphone.rate, hardware.loudspeaker.rate
         self.call = Call(Player(rates[1]), EchoControl(*rates, half_duplex), self._outbox.put_nowait)
+        self._task = self._loop.create_task(self._hold_call())
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._run, name="antiphon-call", daemon=True).start()
-        while not self._connected.done():
-            wait([self._connected], TICK_S)  # on Windows, an endless wait would be deaf to Ctrl-C
-            if self.has_ended:
-                self._ended.result()
+        try:
+            while not (self._connected.done() or self.has_ended):
+                wait([self._connected], TICK_S)  # on Windows, an endless wait would be deaf to Ctrl-C
+        finally:
+            if not self._connected.done():
+                self.__exit__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.do(self._hung_up.set)
+        self.do(self._task.cancel)
         self._ended.result()
 
     @property
     def has_ended(self) -> bool:
         return self._ended.done()
 
-    def do(self, action: Callable[..., None], *arguments: object) -> None:
+    def do(self, action: Callable[..., object], *arguments: object) -> None:
         """Run one of the call's methods, from any thread."""
         with suppress(RuntimeError):  # the call has just ended
             self._loop.call_soon_threadsafe(action, *arguments)
 
     def _run(self) -> None:
         try:
-            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-                runner.run(self._hold_call())
+            with closing(self._loop), suppress(asyncio.CancelledError):
+                self._loop.run_until_complete(self._task)
             self._ended.set_result(None)
         except Exception as error:
             self._ended.set_exception(error)
@@ -82,25 +84,26 @@ class Phone:
             playing(library, self.hardware.loudspeaker, self.call.player.render),
             recording(library, self.hardware.microphone, self._capture),
         ):
-            async with await dial(self._url, self._api_key) as socket:
-                self._heard.clear()
-                self.call.player.played.clear()
-                self._connected.set_result(None)
-                await self._converse(socket)
+            socket = await dial(self._url, self._api_key)
+            self._heard.clear()
+            self.call.player.played.clear()
+            self._connected.set_result(None)
+            await self._converse(socket)
 
     async def _converse(self, socket: ClientConnection) -> None:
         watchdog = Watchdog(self.hardware, time.time())
         work = self._listen(watchdog), self._watch(watchdog), self._receive(socket), self._send(socket)
-        tasks = [asyncio.create_task(job) for job in (*work, self._hung_up.wait())]
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        self.call.player.pause()
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        tasks = [asyncio.create_task(job) for job in work]
         try:
-            next(task for task in tasks if task in done).result()
+            await asyncio.gather(*tasks)
         except (ConnectionClosed, TimeoutError):
             raise ServerLostError(SERVER_LOST) from None
+        finally:
+            self.call.player.pause()
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            await socket.close()
 
     def _capture(self, samples: Samples) -> None:
         self._heard.append(samples)

@@ -13,7 +13,7 @@ from antiphon_app.terminal.drawing import BRIGHT, FAINT, draw_entry, draw_status
 from antiphon_app.terminal.phone import Phone
 from antiphon_app.terminal.transcript import Entry, printable
 
-FRAMES_PER_SECOND = 15
+FRAMES_PER_SECOND = 10  # the models may need the same cores
 LONGEST_TYPED = 100_000
 
 
@@ -50,6 +50,7 @@ class LiveView(App[None]):
         self._server = server
         self._stop = stop
         self._shown: dict[str, tuple[Entry, Static]] = {}
+        self._shown_status = Text(), Text()
         self._talk = VerticalScroll(id="talk")
         self._status = Static(id="status")
         self._typing = Input(placeholder="Enter sends, Esc goes back", max_length=LONGEST_TYPED)
@@ -102,16 +103,17 @@ class LiveView(App[None]):
         if self._phone.has_ended or self._stop.is_set():
             self.exit()
             return
-        self._status.update(draw_status(self._call), layout=False)
+        if (status := draw_status(self._call)) != self._shown_status:
+            self._shown_status = status
+            self._status.update(sides(*status), layout=False)
         entries = self._call.transcript.entries.copy()
-        follows = self._talk.is_vertical_scroll_end
         for key in self._shown.keys() - entries.keys():
             self._shown.pop(key)[1].remove()
         for key, entry in entries.items():
             if key not in self._shown or self._shown[key][0] is not entry:
                 self._show(key, entry)
-                if follows:
-                    self._talk.scroll_end(animate=False)
+        if self._talk.max_scroll_y and not self._talk.is_anchored:
+            self._talk.anchor()  # follow the newest words, unless the user has scrolled back
 
     def _show(self, key: str, entry: Entry) -> None:
         if key in self._shown:

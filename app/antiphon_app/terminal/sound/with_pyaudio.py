@@ -1,6 +1,5 @@
 """PyAudio, in callback mode."""
 
-import atexit
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,8 +13,9 @@ class PyAudioLibrary:
     name = "PyAudio"
 
     def __init__(self) -> None:
-        self._audio = pyaudio.PyAudio()
-        atexit.register(self._audio.terminate)
+        self._audio = (
+            pyaudio.PyAudio()
+        )  # never terminated, since that waits for ever on a driver that has hung
 
     def devices(self) -> list[Device]:
         default_system = self._audio.get_default_host_api_info()
