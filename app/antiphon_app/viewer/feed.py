@@ -7,7 +7,7 @@ from pathlib import Path
 
 from antiphon.errors import AntiphonError
 from antiphon.trace.record import Record
-from antiphon_app.report.reading import parse, trace_files
+from antiphon_app.report.reading import SAMPLE, parse, trace_files
 
 MOST_TURNS = 10_000
 BLOCK = 2**16
@@ -30,7 +30,7 @@ class Feed:
     def records(self) -> Iterator[Record]:
         """Newest first, and one more than the page shows, so that it can tell when there are more."""
         try:
-            files = trace_files(self._folder)
+            files = [file for file in trace_files(self._folder) if file.name != SAMPLE]
         except AntiphonError:  # the folder comes with the first turn
             files = []
         merged = heapq.merge(*map(self._unread, reversed(files)), key=time_of, reverse=True)

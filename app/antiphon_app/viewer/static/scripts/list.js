@@ -1,6 +1,6 @@
 import { axis, byId, coloured, flagged, make, ticks } from "./dom.js";
 import { percentile, sorted } from "./statistics.js";
-import { lineOf, totalBudget } from "./turn.js";
+import { endToEnd, totalBudget, withAllowance } from "./turn.js";
 import { clockTime, ms, spelled, stageLabel, whole } from "./wording.js";
 
 const ROW_PX = 48;
@@ -72,7 +72,7 @@ export class TurnList {
       make(
         "p.caption",
         make("time", clockTime(turn.time)),
-        make("bdi.said", turn.transcript || `${turn.call}, turn ${turn.number}`),
+        turn.transcript ? make("bdi.said", turn.transcript) : make("bdi.said.soft", `Turn ${turn.number} of ${turn.call}`),
         turn.outcome !== "completed" && flagged(make("span.tag", spelled(turn.outcome)), turn.outcome === "failed"),
         overruns && make("span.unseen", `over budget: ${overruns}`),
       ),
@@ -84,7 +84,7 @@ export class TurnList {
       ),
       make(
         "p.total",
-        flagged(make("b", turn.wait === null ? "–" : `${turn.isEstimated ? "≈" : ""}${whole(turn.wait)}`), Boolean(overruns)),
+        flagged(make("b", turn.wait === null ? "–" : `${turn.isEstimated ? "≈" : ""}${whole(turn.wait)}`), turn.wait > totalBudget(budget)),
         foreseen !== null && make("span.predicted", `→ ${whole(foreseen)}`),
       ),
     );
@@ -96,14 +96,8 @@ export class TurnList {
 
 /** Each stage, underlined where it runs past its line of the budget. */
 function segments(turn, budget, place) {
-  const left = new Map(Object.entries(budget));
-  let at = 0;
-  return [...turn.stages].filter(([, spent]) => spent > 0).flatMap(([stage, spent]) => {
-    const allowed = Math.max(0, left.get(lineOf(stage)) ?? Infinity);
-    left.set(lineOf(stage), allowed - spent);
-    const segment = Object.assign(coloured(make("i"), stage), { title: `${stageLabel(stage)} ${ms(spent)}` });
-    const start = at;
-    at += spent;
-    return [place(segment, start, at), spent > allowed && place(make("u"), start + allowed, at)];
+  return withAllowance(endToEnd(turn), budget).flatMap(({ stage, start, end, allowedUntil }) => {
+    const segment = Object.assign(coloured(make("i"), stage), { title: `${stageLabel(stage)} ${ms(end - start)}` });
+    return [place(segment, start, end), end > allowedUntil && place(make("i.overrun"), allowedUntil, end)];
   });
 }

@@ -18,7 +18,7 @@ class Page {
   turns = []; // newest first
   matching = [];
   chosen = null;
-  followsTheTop = true; // until the reader picks a turn or plays one
+  followsTheTop = true; // until the reader picks a turn or looks into one
   change = new Map();
   predicted = null;
   skipped = 0;
@@ -32,7 +32,7 @@ class Page {
     onFilter(() => this.#startOver());
     byId("order").addEventListener("input", () => this.#startOver());
     byId("zoom").addEventListener("input", () => this.#showTimeline());
-    byId("play").addEventListener("click", () => (this.followsTheTop = false));
+    for (const name of ["click", "keydown"]) byId("turn").addEventListener(name, () => (this.followsTheTop = false));
     onWhatIf((change) => {
       this.change = change;
       this.#showForecast();

@@ -29,14 +29,14 @@ function forecast([median, tail]) {
 export function showTally(turns) {
   const count = (test) => turns.filter(test).length;
   const parts = [
-    [count((turn) => turn.overruns.length), "with a stage over budget"],
+    [count((turn) => turn.overruns.length), "with an overrun"],
     [count((turn) => turn.outcome === "interrupted"), "interrupted"],
     [count((turn) => turn.outcome === "failed"), "failed"],
     [count((turn) => turn.metrics.underruns > 0 || turn.metrics.client_underruns > 0), "with underruns"],
     [count((turn) => turn.wait === null), "without audio"],
     [count((turn) => turn.wait !== null && turn.isEstimated), "estimated"],
   ];
-  const said = parts.filter(([number]) => number).map(([number, what]) => `${whole(number)} ${what}`);
+  const said = parts.filter(([number]) => number).map(([number, what]) => `${whole(number)} ${what}`.replaceAll(" ", "\u00a0"));
   byId("tally").textContent = [counted(turns.length, "turn"), ...said].join(" · ");
 }
 

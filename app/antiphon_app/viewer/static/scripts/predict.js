@@ -1,5 +1,5 @@
 // A change maps a stage to {factor}, of the time it takes, or to {ms}.
-import { stepsOf, walkBack } from "./steps.js";
+import { endsOf, stepsOf, walkBack } from "./steps.js";
 
 const baselines = new WeakMap(); // what a slider's move does not alter
 
@@ -9,44 +9,43 @@ const isAdjustable = (step) => step.stage !== "endpoint" || step.name === "silen
 
 /** First audio under a change. Work hidden behind a longer wait gains nothing; a stage without spans hides nothing. */
 export function predictWait(turn, change) {
-  const { steps, before, taken } = baseline(turn);
-  const after = charges(changedSteps(steps, taken, change));
+  const { steps, before, taken, end } = baseline(turn);
   let wait = turn.wait;
-  for (const [stage, spent] of turn.stages) {
-    if (!before.has(stage) && change.has(stage)) wait += applied(change.get(stage), spent) - spent;
+  if (steps.length) wait += endsOf(changedSteps(steps, taken, change, queueFactor(turn, change))).at(-1) - end;
+  for (const [stage, how] of change) {
+    if (!before.has(stage) && turn.stages.get(stage)) wait += applied(how, turn.stages.get(stage)) - turn.stages.get(stage);
   }
-  for (const [stage, spent] of before) wait += Math.max(after.get(stage) - spent, -(turn.stages.get(stage) ?? 0));
-  return wait;
+  return Math.max(wait, 0);
 }
 
 export function baseline(turn) {
   if (!baselines.has(turn)) {
     const steps = stepsOf(turn);
     const before = charges(steps);
-    const taken = new Map([["queue", before.get("queue")]]);
+    if (before.get("queue") < 1) before.delete("queue");
+    const taken = new Map();
     for (const step of steps.filter(isAdjustable)) taken.set(step.stage, (taken.get(step.stage) ?? 0) + step.work);
-    baselines.set(turn, { steps, before, taken });
+    baselines.set(turn, { steps, before, taken, end: endsOf(steps).at(-1) });
   }
   return baselines.get(turn);
 }
 
-function changedSteps(steps, taken, change) {
-  const queue = taken.get("queue");
-  const queueFactor = change.has("queue") && queue > 0 ? applied(change.get("queue"), queue) / queue : 1;
-  const changed = steps.map((step) => {
-    let { name, stage, after, work } = step;
+/** The gaps between spans also hold any stage that is not known here, so only the queue's share of them changes. */
+function queueFactor(turn, change) {
+  const gaps = baseline(turn).before.get("queue");
+  const queued = turn.stages.get("queue") ?? 0;
+  return gaps && change.has("queue") ? 1 + (applied(change.get("queue"), queued) - queued) / gaps : 1;
+}
+
+function changedSteps(steps, taken, change, gapFactor) {
+  return steps.map((step) => {
+    let { stage, after, work } = step;
     if (change.has(stage) && isAdjustable(step)) {
       const total = taken.get(stage);
       work = applied(change.get(stage), total) * (total ? work / total : stage === "network" ? 1 / 2 : 1);
     }
-    return { name, stage, after, work, queued: step.queued * queueFactor };
+    return { after, work, queued: step.queued * gapFactor };
   });
-  if (change.has("endpoint")) {
-    // Transcription starts no later than the turn is called over.
-    const [pause, silence] = ["pause", "silence"].map((name) => changed.find((step) => step.name === name));
-    if (pause && silence) pause.work = Math.min(pause.work, silence.work);
-  }
-  return changed;
 }
 
 function charges(steps) {

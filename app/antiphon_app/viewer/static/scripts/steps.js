@@ -16,9 +16,9 @@ const STAGE_OF_SPAN = new Map(Object.entries({
 const WAITS_FOR = {
   pause: ["uplink"],
   turn_model: ["pause", "uplink"],
-  asr: ["pause", "uplink"],
+  asr: ["pause", "endpoint", "uplink"],
   silence: ["uplink"],
-  endpoint: ["asr", "turn_model", "silence"],
+  endpoint: ["asr", "turn_model", "silence", "pause", "uplink"],
   llm: ["asr", "uplink"],
   chunk: ["llm"],
   tts: ["chunk", "llm"],
@@ -35,12 +35,13 @@ export function stepsOf(turn) {
   const waits = { ...WAITS_FOR };
   const gate = spans.endpoint;
   if (gate) {
-    const done = Math.max(spans.asr?.end ?? 0, spans.turn_model?.end ?? 0);
-    const wasHeld = isNumber(turn.endpoint.wait_ms) && gate.end < done + HANDOVER_MS;
-    spans.silence = { ...gate, end: wasHeld ? Math.min(gate.end, gate.start + turn.endpoint.wait_ms) : gate.end };
-    spans.endpoint = { start: gate.end, end: gate.end, notes: {} };
-    if (!(spans.asr?.end <= gate.end + ROUNDING_MS)) waits.asr = [...waits.asr, "endpoint"];
-    if (turn.setup.turn?.speculate === false || gate.end > done + HANDOVER_MS) waits.llm = [...waits.llm, "endpoint"];
+    // The gate's span is split into the silence that was asked for, and the moment it took to notice.
+    const ends = ["pause", "asr", "turn_model"].map((name) => spans[name]?.end ?? 0);
+    const evidence = Math.max(0, ...ends.filter((end) => end <= gate.end + ROUNDING_MS));
+    const silence = isNumber(turn.endpoint.wait_ms) ? Math.min(gate.end, gate.start + turn.endpoint.wait_ms) : gate.end;
+    if (!["commit", "request"].includes(turn.record.source)) spans.silence = { start: gate.start, end: silence, notes: {} };
+    spans.endpoint = { start: Math.min(Math.max(silence, evidence), gate.end), end: gate.end, notes: {} };
+    if (turn.setup.turn?.speculate === false || gate.end > Math.max(...ends) + HANDOVER_MS) waits.llm = [...waits.llm, "endpoint"];
   }
   const steps = [];
   const position = (name) => steps.findIndex((step) => step.name === name);
@@ -71,14 +72,20 @@ function lastOfEachKind(turn) {
   return spans;
 }
 
-/** Walks back from first audio, always through the step that finished last. */
-export function walkBack(steps, visit) {
+/** When each step ends, if it starts as soon as it may. */
+export function endsOf(steps) {
   const ends = [];
   for (const step of steps) {
     let ready = 0;
     for (const other of step.after) ready = Math.max(ready, ends[other]);
     ends.push(ready + step.queued + step.work);
   }
+  return ends;
+}
+
+/** Walks back from first audio, always through the step that finished last. */
+export function walkBack(steps, visit) {
+  const ends = endsOf(steps);
   for (let at = steps.length - 1; at >= 0; ) {
     const { after } = steps[at];
     visit(steps[at], ends[at]);

@@ -17,6 +17,22 @@ export function inOrder(stages) {
   return [...new Set([...KNOWN_STAGES.filter((stage) => present.has(stage)), ...present])];
 }
 
+/** The stages as stretches of time, one after another. */
+export function endToEnd(turn) {
+  let at = 0;
+  return [...turn.stages].filter(([, spent]) => spent > 0).map(([stage, spent]) => ({ stage, start: at, end: (at += spent) }));
+}
+
+/** Adds to each stretch the moment at which its line of the budget runs out. */
+export function withAllowance(stretches, budget) {
+  const left = new Map(Object.entries(budget));
+  return stretches.map((stretch) => {
+    const allowed = Math.max(0, left.get(lineOf(stretch.stage)) ?? Infinity);
+    left.set(lineOf(stretch.stage), allowed - (stretch.end - stretch.start));
+    return { ...stretch, allowedUntil: stretch.start + allowed };
+  });
+}
+
 /** A record, with whatever it lacks or has in the wrong shape made empty. */
 export class Turn {
   #spans;

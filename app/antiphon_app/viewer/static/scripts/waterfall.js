@@ -1,7 +1,7 @@
 import { axis, byId, coloured, flagged, make, ticks } from "./dom.js";
 import { baseline } from "./predict.js";
 import { walkBack } from "./steps.js";
-import { lineOf } from "./turn.js";
+import { endToEnd, lineOf, withAllowance } from "./turn.js";
 import { listed, ms, spelled, stageLabel, whole } from "./wording.js";
 
 // Top to bottom: each lane's name, which is a stage where there is one, and the spans in it.
@@ -25,8 +25,9 @@ const OTHER_LANES = new Map([
   ["turn_model", ["Turn model", "endpoint"]],
   ["assistant", ["Reply plays", "assistant"]],
 ]);
-const TICK_PX = 110;
-const SHORTEST_PIECE_MS = 0.5;
+const ZERO_LABELS = new Map([["commit", "commit"], ["request", "request"]]);
+const TICK_PX = 75;
+const SHORTEST_MS = 0.5;
 
 for (const name of ["pointerover", "click"]) {
   byId("lanes").addEventListener(name, ({ target }) => (byId("pointed").textContent = target.closest("[title]")?.title ?? ""));
@@ -52,30 +53,29 @@ export function showWaterfall(turn, budget, { first, last }) {
     put(laneOf(span.name), place(spanBar(span), span.start, span.end));
     for (const at of span.marks) put(laneOf(span.name), place(make("i.token"), at));
   }
-  for (const { lane, start, end } of criticalPieces(turn)) {
+  for (const { stage, lane = stage, start, end, allowedUntil } of withAllowance(criticalStretches(turn), budget)) {
+    if (end - start < SHORTEST_MS) continue;
     put(lane, place(make("i.bar.critical"), start, end));
+    if (end > allowedUntil && turn.overruns.includes(lineOf(stage))) put(lane, place(make("i.overrun"), allowedUntil, end));
   }
-  const used = [...lanes].filter(([name, parts]) => parts.length || turn.stages.get(name) >= SHORTEST_PIECE_MS);
+  const used = [...lanes].filter(([name, parts]) => parts.length || turn.stages.get(name) >= SHORTEST_MS);
   used.sort(([a], [b]) => (a === "assistant") - (b === "assistant"));
   byId("lanes").replaceChildren(...used.map(([name, parts]) => laneRow(name, parts, turn, budget)));
 
-  const marked = ticks(first, last, Math.max(3, byId("timeline").clientWidth / TICK_PX));
-  const heard = `first audio${turn.isEstimated ? " (estimated)" : ""}`;
-  const zero = { commit: "commit", request: "request" }[String(turn.record.source)] ?? "speech ends";
-  byId("moments").replaceChildren(
-    ...marked.map((at) => place(make("span.tick", make("span", at ? ms(at) : "0")), at)),
-    place(make(turn.spans.some((span) => span.start < 0) ? "span.moment.zero" : "span.moment", make("span", zero)), 0),
-    ...(turn.wait === null ? [] : [place(make("span.waited"), 0, turn.wait)]),
-    ...(turn.wait === null ? [] : [place(heardLine(turn, heard, (turn.wait - first) / (last - first)), turn.wait)]),
-  );
+  const marked = ticks(first, last, Math.max(4, byId("timeline").clientWidth / TICK_PX));
+  const grid = marked.map((at) => place(make("span.tick", make("span", at ? ms(at) : "0")), at));
+  byId("moments").replaceChildren(...grid, ...moments(turn, place, last));
   byId("pointed").textContent = "";
 }
 
-function heardLine(turn, label, across) {
-  const line = make("span.moment.heard", make("span", label));
-  line.classList.toggle("estimated", turn.isEstimated);
-  line.classList.toggle("late", across > 0.7 && turn.wait > 0);
-  return line;
+/** Zero and first audio. */
+function moments(turn, place, last) {
+  const zero = make("span.moment.leftward", make("span", ZERO_LABELS.get(turn.record.source) ?? "speech ends"));
+  if (turn.wait === null) return [place(zero, 0)];
+  const heard = make("span.moment", make("span", "first audio", turn.isEstimated && make("small", " (estimated)")));
+  heard.classList.toggle("estimated", turn.isEstimated);
+  heard.classList.toggle("leftward", turn.wait > last - turn.wait);
+  return [place(make("span.waited"), 0, turn.wait), place(zero, 0), place(heard, turn.wait)];
 }
 
 function laneOf(span) {
@@ -89,28 +89,23 @@ function spanBar({ name, start, end, isDiscarded, isFinished, notes }) {
 }
 
 /** Where the spans do not account for the stages, those are drawn end to end. */
-function criticalPieces(turn) {
+function criticalStretches(turn) {
   const { steps, before } = baseline(turn);
-  const pieces = [];
-  if ([...turn.stages].every(([stage, spent]) => before.has(stage) || spent < 1)) {
-    walkBack(steps, ({ name, stage, work, queued }, end) => {
-      pieces.push({ lane: name === "turn_model" ? name : stage, start: end - work, end });
-      pieces.push({ lane: "queue", start: end - work - queued, end: end - work });
-    });
-  } else {
-    let at = 0;
-    for (const [lane, spent] of turn.stages) pieces.push({ lane, start: at, end: (at += spent) });
-  }
-  return pieces.filter(({ start, end }) => end - start >= SHORTEST_PIECE_MS);
+  if ([...turn.stages].some(([stage, spent]) => spent > 2 && !before.has(stage))) return endToEnd(turn);
+  const stretches = [];
+  walkBack(steps, ({ name, stage, work, queued }, end) => {
+    const start = end - work;
+    stretches.unshift({ stage: "queue", start: start - queued, end: start }, { stage, lane: LANES.has(name) ? name : stage, start, end });
+  });
+  return stretches;
 }
 
 function laneRow(name, parts, turn, budget) {
   const [label, colour] = OTHER_LANES.get(name) ?? [stageLabel(name), name];
-  const spent = turn.stages.get(name);
   const line = lineOf(name);
-  const isOver = turn.overruns.includes(line) && spent >= SHORTEST_PIECE_MS;
-  const charge = flagged(make("span.charge", spent >= SHORTEST_PIECE_MS ? ms(spent) : spent === undefined ? "" : "0"), isOver);
-  if (isOver) charge.title = `${stageLabel(line)} has a budget of ${ms(budget[line])}`;
-  charge.classList.toggle("soft", !(spent >= SHORTEST_PIECE_MS));
-  return coloured(make("div.lane", make("span.name", label), make("div.track", ...parts), charge), colour);
+  const spent = turn.stages.get(name);
+  const isCharged = spent >= SHORTEST_MS;
+  const charge = isCharged ? flagged(make("span.charge", ms(spent)), turn.overruns.includes(line)) : make("span.charge.soft", spent !== undefined && "0");
+  const limit = Object.hasOwn(budget, line) && (name === "chunk" ? "with LLM" : ms(budget[line]));
+  return coloured(make("div.lane", make("span.name", label), make("div.track", ...parts), charge, make("span.allowance", limit)), colour);
 }
