@@ -2,8 +2,8 @@
 
 import gc
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass, field
 
 import structlog
 
@@ -11,6 +11,8 @@ from antiphon.call.loading import Engines, open_engines
 from antiphon.session import Session
 from antiphon.settings import Settings
 from antiphon.trace.store import TraceStore
+from antiphon_app.exports.observers import open_observers
+from antiphon_app.exports.prometheus import TurnMetrics
 
 log = structlog.get_logger()
 
@@ -20,6 +22,7 @@ class Assistant:
     settings: Settings
     engines: Engines
     traces: TraceStore
+    metrics: TurnMetrics = field(default_factory=TurnMetrics)
 
     def new_session(self, round_trip_s: Callable[[], float | None] = lambda: None) -> Session:
         return Session(self.engines, self.settings, self.traces, round_trip_s)
@@ -27,7 +30,9 @@ class Assistant:
 
 @asynccontextmanager
 async def start_assistant(settings: Settings) -> AsyncIterator[Assistant]:
-    async with open_engines(settings) as engines:
+    async with AsyncExitStack() as stack:
+        observers = stack.enter_context(open_observers(settings.traces))
+        engines = await stack.enter_async_context(open_engines(settings))
         if not settings.llm.is_remote and settings.llm.model is None:
             log.info(
                 "the default language model is quick but knows little; "
@@ -37,4 +42,6 @@ async def start_assistant(settings: Settings) -> AsyncIterator[Assistant]:
         gc.collect()
         gc.freeze()
         with closing(TraceStore(settings.traces)) as traces:
-            yield Assistant(settings, engines, traces)
+            assistant = Assistant(settings, engines, traces)
+            traces.observers += [assistant.metrics.observe, *observers]
+            yield assistant

@@ -18,6 +18,11 @@ Milliseconds = Annotated[float, Field(ge=0)]
 Seconds = Annotated[float, Field(gt=0)]
 
 
+def _is_http_address(url: str) -> bool:
+    parts = urlsplit(url)
+    return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -40,8 +45,7 @@ class EngineSettings(Section):
     def _is_http(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        if not _is_http_address(url):
             raise ValueError("should be an address such as http://127.0.0.1:8000/v1")
         return url.rstrip("/")
 
@@ -119,6 +123,14 @@ class TraceSettings(Section):
     record: bool = False
     file_mb: Annotated[float, Field(gt=0)] = 50
     keep_days: Annotated[float, Field(ge=2)] | Literal["forever"] = 30  # over a day, so no live file expires
+    otlp_endpoint: str | None = None
+
+    @field_validator("otlp_endpoint")
+    @classmethod
+    def _is_http(cls, url: str | None) -> str | None:
+        if url and not _is_http_address(url):
+            raise ValueError("should be an address such as http://127.0.0.1:4318")
+        return url or None
 
 
 class BudgetSettings(Section):

@@ -1,7 +1,7 @@
 """The routes, and who is let in."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from starlette.applications import Starlette
@@ -14,8 +14,10 @@ from starlette.websockets import WebSocket
 
 from antiphon.engines.scheduler import cpu_quota
 from antiphon.settings import Settings
+from antiphon_app.exports.prometheus import CONTENT_TYPE, Scrape
 from antiphon_app.server.realtime.connection import Connection
 from antiphon_app.startup import Assistant
+from antiphon_app.viewer.routes import viewer_routes
 from antiphon_app.web.routes import web_routes
 
 KEY_PROTOCOL = "openai-insecure-api-key."  # a browser cannot set headers, so it offers its key as a protocol
@@ -28,6 +30,7 @@ class Switchboard:
     settings: Settings
     assistant: Assistant | None = None  # none until the engines are warm
     calls: int = 0
+    refusals: dict[int, int] = field(default_factory=lambda: {401: 0, 503: 0})  # by HTTP status
 
     @property
     def max_calls(self) -> int:
@@ -61,12 +64,21 @@ def create_app(switchboard: Switchboard) -> Starlette:
     async def readyz(_: Request) -> Response:
         return PlainTextResponse("ready") if switchboard.assistant else PlainTextResponse("starting", 503)
 
+    def metrics(request: Request) -> Response:
+        """Not async, so that it runs off the event loop."""
+        if not switchboard.has_key(request):
+            return _refusal(401, "invalid_api_key", "Send the server's api_key as a bearer token.")
+        turns = switchboard.assistant.metrics if switchboard.assistant else None
+        scrape = Scrape(turns, switchboard.calls, switchboard.max_calls, switchboard.refusals)
+        return Response(scrape.as_text(), media_type=CONTENT_TYPE)
+
     async def admission(request: Request) -> Response:
         """A browser cannot read why its handshake was refused, so it asks here."""
         return switchboard.refusal(request) or Response(status_code=204)
 
     async def realtime(socket: WebSocket) -> None:
         if refusal := switchboard.refusal(socket):
+            switchboard.refusals[refusal.status_code] += 1
             await socket.send_denial_response(refusal)
             return
         assert switchboard.assistant
@@ -81,8 +93,10 @@ def create_app(switchboard: Switchboard) -> Starlette:
         routes=[
             Route("/healthz", healthz),
             Route("/readyz", readyz),
+            Route("/metrics", metrics),
             WebSocketRoute("/v1/realtime", realtime),
             Route("/v1/realtime", admission, methods=["GET", "OPTIONS"], middleware=[ANY_PAGE]),
+            *viewer_routes(switchboard.settings, switchboard.has_key),
             *web_routes(),
         ]
     )

@@ -22,15 +22,17 @@ STAGE_OF_SPAN = {
 WAITS_FOR = {
     "pause": ("uplink",),
     "turn_model": ("pause", "uplink"),
-    "asr": ("pause", "uplink"),
+    "asr": ("pause", "endpoint", "uplink"),
     "silence": ("uplink",),
-    "endpoint": ("asr", "turn_model", "silence"),
+    "endpoint": ("asr", "turn_model", "silence", "pause", "uplink"),
     "llm": ("asr", "uplink"),
     "chunk": ("llm",),
     "tts": ("chunk", "llm"),
     "downlink": ("tts", "endpoint"),
     "playout": ("downlink", "tts", "endpoint"),
 }
+FIXED = ("pause", "turn_model", "endpoint")  # changing `endpoint` changes only the silence
+NEVER_HIDDEN = ("queue", "network", "playout")
 ROUNDING_MS = 0.2
 HANDOVER_MS = 5  # work that starts this soon after another ends was started by it
 
@@ -58,7 +60,7 @@ class Step:
 
 def is_number(value: object) -> TypeGuard[float]:
     """Neither a boolean, nor too large to be a measurement."""
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15
+    return (isinstance(value, float) or type(value) is int) and -1e15 < value < 1e15
 
 
 def predict(record: Record, change: Change) -> dict[str, float]:
@@ -72,45 +74,49 @@ def predict(record: Record, change: Change) -> dict[str, float]:
     steps = _steps(record) if recorded else {}
     before = _critical_path(steps)
     change = _by_stage(change, _taken(steps) if steps else recorded)
-    after = _critical_path(_changed(steps, change))
-    stages = {}
-    for stage in recorded | {stage: ms for stage, ms in after.items() if ms != before.get(stage, 0)}:
-        ms = recorded.get(stage, 0)
-        if stage in before:
-            ms += after.get(stage, 0) - before[stage]
-        elif stage in change:
-            ms = _apply(change[stage], ms)
-        stages[stage] = ms if ms == recorded.get(stage) else round(max(ms, 0), 1)
+    queue_factor, queued = 1.0, recorded.get("queue", 0)
+    if before.get("queue", 0) < 1:
+        before.pop("queue", None)
+    elif "queue" in change:  # the gaps between spans also hold any stage that is not known here
+        queue_factor += (_apply(change["queue"], queued) - queued) / before["queue"]
+    after = _critical_path(_changed(steps, change, queue_factor))
+    stages = dict(recorded)
+    for stage in recorded.keys() - before.keys():
+        if stage in change and (recorded[stage] or stage in NEVER_HIDDEN):
+            stages[stage] = _apply(change[stage], recorded[stage])
+    for stage in before:
+        if moved := round(after[stage] - before[stage], 1):
+            stages[stage] = round(stages.get(stage, 0) + moved, 1)
+    # Where the record charged a wait to another stage than the spans do, the saving comes out of that one.
+    owed = -sum(min(ms, 0) for ms in stages.values())
+    for stage in sorted(stages, key=lambda stage: before.get(stage, 0) - recorded.get(stage, 0)):
+        paid = min(owed, stages[stage]) if stages[stage] > 0 else stages[stage]
+        stages[stage], owed = round(stages[stage] - paid, 3), owed - max(paid, 0)
     return stages
 
 
 def _steps(record: Record) -> dict[str, Step]:
-    spans = _chain(record)
+    """The spans that led to first audio, each after those that it waited for."""
+    spans, waits = _chain(record), dict(WAITS_FOR)
     if "playout" not in spans:
         return {}
-    waits = dict(WAITS_FOR)
     if gate := spans.get("endpoint"):
-        asr = spans.get("asr")
-        transcribed = asr is not None and asr["end_ms"] <= gate["end_ms"] + ROUNDING_MS
-        done = max(spans.get(name, {}).get("end_ms", 0) for name in ("asr", "turn_model"))
-        silence_end = gate["end_ms"]
-        if is_number(wait := _get(record, "endpoint", "wait_ms")) and silence_end < done + HANDOVER_MS:
-            silence_end = min(silence_end, gate["start_ms"] + wait)
-        spans["silence"] = gate | {"end_ms": silence_end}
-        spans["endpoint"] = {"start_ms": gate["end_ms"], "end_ms": gate["end_ms"]}
-        if not transcribed:
-            waits["asr"] += ("endpoint",)
-        if _get(record, "setup", "turn", "speculate") is False or gate["end_ms"] > done + HANDOVER_MS:
+        # The gate's span is split into the silence that was asked for, and the moment it took to notice.
+        opened, wait = gate["end_ms"], _get(record, "endpoint", "wait_ms")
+        ends = [spans[name]["end_ms"] for name in ("pause", "asr", "turn_model") if name in spans]
+        evidence = max((end for end in ends if end <= opened + ROUNDING_MS), default=0)
+        silence = min(opened, gate["start_ms"] + wait) if is_number(wait) else opened
+        if record.get("source") not in ("commit", "request"):
+            spans["silence"] = {"start_ms": gate["start_ms"], "end_ms": silence}
+        spans["endpoint"] = {"start_ms": min(max(silence, evidence), opened), "end_ms": opened}
+        if _get(record, "setup", "turn", "speculate") is False or opened > max([0, *ends]) + HANDOVER_MS:
             waits["llm"] += ("endpoint",)  # dropped below, if it started before the gate opened
     steps: dict[str, Step] = {}
 
     def add(name: str, waiting: tuple[str, ...]) -> None:
         start, end = max(spans[name]["start_ms"], 0), max(spans[name]["end_ms"], 0)
-        after = tuple(
-            other
-            for other in waits.get(name, ())
-            if other in spans and other not in waiting and spans[other]["end_ms"] <= start + ROUNDING_MS
-        )
+        candidates = [other for other in waits.get(name, ()) if other in spans and other not in waiting]
+        after = tuple(other for other in candidates if spans[other]["end_ms"] <= start + ROUNDING_MS)
         for other in after:
             if other not in steps:
                 add(other, (*waiting, name))
@@ -141,9 +147,10 @@ def _chain(record: Record) -> dict[str, dict[str, Any]]:
 
 
 def _taken(steps: Mapping[str, Step]) -> dict[str, float]:
-    taken = {"queue": _critical_path(steps).get("queue", 0)}
+    """The work that a change applies to."""
+    taken: dict[str, float] = {}
     for name, step in steps.items():
-        if step.stage != "endpoint" or name == "silence":
+        if name not in FIXED:
             taken[step.stage] = taken.get(step.stage, 0) + step.work
     return taken
 
@@ -159,20 +166,14 @@ def _by_stage(change: Change, taken: Mapping[str, float]) -> Change:
     return stages
 
 
-def _changed(steps: Mapping[str, Step], change: Change) -> dict[str, Step]:
+def _changed(steps: Mapping[str, Step], change: Change, queue_factor: float) -> dict[str, Step]:
     taken, changed = _taken(steps), {}
     for name, step in steps.items():
-        work, queued = step.work, step.queued
-        if (how := change.get(step.stage)) and (step.stage != "endpoint" or name == "silence"):
-            total = taken[step.stage]
-            share = work / total if total else 1 / 2 if step.stage == "network" else 1
-            work = _apply(how, total) * share
-        if "queue" in change and taken["queue"] > 0:
-            queued *= _apply(change["queue"], taken["queue"]) / taken["queue"]
-        changed[name] = replace(step, work=work, queued=queued)
-    if "endpoint" in change and {"pause", "silence"} <= changed.keys():
-        # Transcription starts no later than the turn is called over.
-        changed["pause"] = replace(changed["pause"], work=min(changed["pause"].work, changed["silence"].work))
+        work = step.work
+        if name not in FIXED and (how := change.get(step.stage)):
+            total, parts = taken[step.stage], 2 if step.stage == "network" else 1
+            work = _apply(how, total) * (work / total if total else 1 / parts)
+        changed[name] = replace(step, work=work, queued=step.queued * queue_factor)
     return changed
 
 

@@ -1,0 +1,108 @@
+"""Histograms and counters for `/metrics`. No label takes a value that a caller could choose."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from antiphon.dialog.machines import Outcome
+from antiphon.settings import BudgetSettings
+from antiphon.trace.budget import budget_lines
+from antiphon.trace.critical_path import STAGES
+from antiphon.trace.record import Record
+from antiphon.trace.what_if import is_number
+from antiphon_app.report.turns import Turn, as_turn
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.15, 0.18, 0.25, 0.3, 0.4, 0.5, 0.65, 0.8, 0.93, 1.13, 1.5, 2, 3, 5, 10)
+OUTCOMES = tuple(str(outcome) for outcome in Outcome if outcome is not Outcome.DISCARDED)
+ENGINE_OF_SPAN = {"asr": "asr", "llm": "llm", "generation": "llm", "tts": "tts", "synthesis": "tts"}
+
+
+class TurnMetrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+
+        def histogram(name: str, summary: str, *labels: str) -> Histogram:
+            return Histogram(
+                f"antiphon_{name}_seconds", summary, labels, buckets=BUCKETS, registry=self.registry
+            )
+
+        def counter(name: str, summary: str, **labels: tuple[str, ...]) -> Counter:
+            made = Counter(f"antiphon_{name}", summary, list(labels), registry=self.registry)
+            for values in labels.values():
+                for value in values:
+                    made.labels(value)  # from zero, or a rate would miss the first one
+            return made
+
+        self._first_audio = histogram("first_audio", "From the end of speech to the first audible sample.")
+        self._waited = histogram("stage_wait", "A stage's time on the critical path.", "stage")
+        self._took = histogram("stage_duration", "A stage's time, hidden or not.", "stage")
+        self._of_metric = {
+            "barge_in_stop_ms": histogram("barge_in_stop", "From a sound's onset to the reply's silence."),
+            "loop_lag_ms": histogram("loop_lag", "The event loop's worst delay during a turn."),
+        }
+        self._turns = counter("turns", "Turns, by how they ended.", outcome=OUTCOMES)
+        self._errors = counter(
+            "errors", "Errors, by the engine at work.", engine=("asr", "llm", "tts", "other")
+        )
+        lines = tuple(budget_lines(BudgetSettings()))
+        self._overruns = counter("over_budget", "Turns that overran a line of the budget.", line=lines)
+        self._underruns = counter("underruns", "Times that a reply ran dry.", side=("server", "client"))
+        self._cut_in = counter("interrupted_before_heard", "Replies that the user spoke before.")
+
+    def observe(self, record: Record) -> None:
+        turn = as_turn(record)
+        self._turns.labels(turn.outcome if turn.outcome in OUTCOMES else "other").inc()
+        if turn.error or turn.outcome == "failed":
+            self._errors.labels(_failed_engine(turn)).inc()
+        if turn.first_audio_ms is not None:
+            self._first_audio.observe(turn.first_audio_ms / 1000)
+        elif turn.outcome == "interrupted":
+            self._cut_in.inc()
+        for histogram, stages in ((self._waited, turn.stages), (self._took, turn.taken())):
+            for stage, ms in stages.items():
+                histogram.labels(stage if stage in STAGES else "other").observe(ms / 1000)
+        for name, histogram in self._of_metric.items():
+            if is_number(value := turn.metrics.get(name)):
+                histogram.observe(value / 1000)
+        for line in record.get("over_budget") or ():
+            self._overruns.labels(line).inc()
+        for side, name in (("server", "underruns"), ("client", "client_underruns")):
+            self._underruns.labels(side).inc(max(turn.metric(name), 0))
+
+
+@dataclass(frozen=True)
+class Scrape(Collector):
+    """The server at one moment."""
+
+    turns: TurnMetrics | None  # none until the engines are warm
+    calls: int
+    max_calls: int
+    refusals: Mapping[int, int]  # by HTTP status
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("antiphon_ready", "Whether the engines are warm.", self.turns is not None)
+        yield GaugeMetricFamily("antiphon_active_calls", "Calls in progress.", self.calls)
+        yield GaugeMetricFamily(
+            "antiphon_max_calls", "The most calls that are taken at once.", self.max_calls
+        )
+        refused = CounterMetricFamily("antiphon_calls_refused", "Calls turned away.", labels=["status"])
+        for status, count in self.refusals.items():
+            refused.add_metric([str(status)], count)
+        yield refused
+        if self.turns:
+            yield from self.turns.registry.collect()
+
+    def as_text(self) -> bytes:
+        return generate_latest(self)
+
+
+def _failed_engine(turn: Turn) -> str:
+    """The last engine that was set to work and did not finish, or else the last that was set to work."""
+    spans = [span for span in turn.spans if span.name in ENGINE_OF_SPAN and not span.discarded]
+    last = max(spans, key=lambda span: (span.is_unfinished, span.start_ms), default=None)
+    return ENGINE_OF_SPAN[last.name] if last else "other"
