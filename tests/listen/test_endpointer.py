@@ -16,6 +16,7 @@ def wait(text, score=None, asked=False, language="en", **settings):
     [
         ("What is it for?", "question"),
         ("Who won in 2019?", "question"),
+        ("What is 2+2?", "question"),
         ("I want a coffee and", "trailing word"),
         ("Call, um.", "trailing word"),
         ("Take me to the...", "trailing word"),

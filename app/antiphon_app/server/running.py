@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 import structlog
 import uvicorn
+from starlette.concurrency import run_in_threadpool
 
 from antiphon.errors import ConfigError
 from antiphon.settings import ServerSettings, Settings
@@ -67,6 +68,7 @@ async def _answer_calls(switchboard: Switchboard, port: int) -> None:
     host = switchboard.settings.server.host
     scheme = "https" if switchboard.settings.server.tls_cert else "http"
     async with start_assistant(switchboard.settings) as switchboard.assistant:
+        await run_in_threadpool(int)  # its first use imports for 90 ms, which would stall a call
         log.info("ready", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
         await asyncio.Event().wait()
 

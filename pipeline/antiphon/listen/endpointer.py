@@ -87,13 +87,14 @@ def _cues_in(text: str, asked: bool, words: Words) -> tuple[str, ...]:
 
 
 def _is_unfinished_number(said: tuple[str, ...], text: str, words: Words) -> bool:
-    """Whether the text ends in digits that are being dictated, rather than in an amount or a year."""
+    """Whether the text ends in digits that are being dictated, rather than in an amount, a year or a sum."""
     groups: list[str] = []
     for token in reversed(said):
         if not (token.isdigit() or (token,) in words.digits):
             break
         groups.append(token if token.isdigit() else "0")
-    if len(groups) == 1 and len(said) > 1 and (_YEAR.fullmatch(groups[0]) or text.endswith("?")):
+    is_year = len(groups) == 1 and _YEAR.fullmatch(groups[0])
+    if len(said) > len(groups) and (is_year or text.endswith("?")):
         return False
     fewest = 2 if len(groups) > 1 else 3
     return fewest <= len("".join(groups)) < WHOLE_NUMBER and not _AMOUNT.search(text)
