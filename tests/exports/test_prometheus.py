@@ -4,6 +4,7 @@ import shutil
 import subprocess
 
 import aiohttp
+import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -68,6 +69,10 @@ async def test_an_error_is_counted_against_its_engine(engine):
     broken.failure = failure
     seen = samples(scrape(await spoken_turn(**{engine: broken})))
     assert {key[1] for key, n in seen.items() if key[0] == "antiphon_errors_total" and n} == {engine}
+
+
+def test_a_live_record_may_hold_numpy_floats():
+    assert samples(scrape(record(llm=np.float64(250))))["antiphon_first_audio_seconds_sum",] == 0.25
 
 
 def test_labels_are_bounded():

@@ -120,14 +120,16 @@ def read_turns(path: Path, warn: Warn) -> Iterator[Turn]:
 
 
 def as_turn(record: Record) -> Turn:
-    turn = _valid_part(record | {"version": 1, "turn": int(record["turn"])}, Turn)
+    stages = {stage: float(ms) for stage, ms in record["stages"].items()}
+    turn = _valid_part(record | {"version": 1, "turn": int(record["turn"]), "stages": stages}, Turn)
     assert isinstance(turn, Turn)
     return turn
 
 
 def _valid_part(value: object, kind: Any) -> object:
     try:
-        return msgspec.convert(value, kind)
+        # A record that has not been through a file may hold NumPy's floats.
+        return msgspec.convert(float(value) if isinstance(value, float) else value, kind)
     except msgspec.ValidationError:
         pass
     if get_origin(kind) is list and isinstance(value, list):
