@@ -73,7 +73,7 @@ def _cues_in(text: str, asked: bool, words: Words) -> tuple[str, ...]:
         return ("unfinished number",)
     if ending.endswith(("?", "？")):
         return ("question",)
-    if ending.endswith(("...", "…", ",", "，", "-", "—")) or _ends_with(said, words.unfinished):
+    if ending.endswith(("...", "…", "-", "—")) or _ends_with(said, words.unfinished):
         return ("trailing word",)
     if any(
         _ends_with(said[: max(0, len(said) - name)], words.introductions) for name in range(NAME_WORDS + 1)
