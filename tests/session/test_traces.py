@@ -94,6 +94,17 @@ async def test_the_metrics_match_the_delays_that_were_injected():
     assert {"speech", "playback", "generation", "synthesis"} <= {span["name"] for span in trace["spans"]}
 
 
+@pytest.mark.parametrize("speculate", [True, False])
+async def test_a_gate_that_waits_for_the_transcript_blames_the_recogniser(speculate):
+    async with call(f"turn.speculate={speculate}") as caller:
+        caller.asr.delay = 1
+        await caller.say("What time is it?")
+        await caller.settle()
+    stages = caller.traces[0]["stages"]
+    assert stages["asr"] == pytest.approx(1000)
+    assert stages["endpoint"] < 350
+
+
 async def test_a_slow_voice_is_traced_as_underruns():
     async with call(llm=FakeLlm("One. Two. Three.")) as caller:
         caller.tts.delay = 0.5

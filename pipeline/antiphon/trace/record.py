@@ -35,7 +35,8 @@ def make_record(heading: Heading, timeline: Timeline, now: float) -> Record:
     if timeline.network_s:
         spans = [Span("uplink", zero, timeline.origin), *spans]
     if timeline.first_audio is not None:
-        path = critical_path(spans, zero, timeline.first_audio)
+        silence_s = float(timeline.notes.get("endpoint_wait_ms", "inf")) / 1000
+        path = critical_path(spans, zero, timeline.first_audio, timeline.origin + silence_s)
         stages = {stage: round(seconds * 1000, 1) for stage, seconds in path.items()}
         source = "reported" if "first_audio_reported" in timeline.notes else "estimated"
     nearest = sorted(spans, key=lambda span: abs(span.start - zero))[:MOST_SPANS]
