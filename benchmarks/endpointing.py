@@ -20,8 +20,9 @@ from antiphon.call.options import SPECULATIVE_PAUSE_S
 from antiphon.config import load_settings
 from antiphon.dialog.words import words_for
 from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
+from antiphon.engines.fetching import fetch_model
 from antiphon.engines.scheduler import Scheduler
-from antiphon.engines.smart_turn import DEFAULT_MODEL, SmartTurn, fetch_turn_model
+from antiphon.engines.smart_turn import SmartTurn
 from antiphon.engines.store import ModelStore
 from antiphon.listen.clock import InputClock
 from antiphon.listen.ear import Ear
@@ -59,7 +60,7 @@ async def collect(folders, settings):
     """What the listener would know at every pause of every recording."""
     store, scheduler, silero = ModelStore(settings.models.dir), Scheduler(), Silero()
     asr = WhisperAsr(fetch_whisper(settings.asr, store), settings.asr, scheduler)
-    model = SmartTurn(fetch_turn_model(settings.turn.model or DEFAULT_MODEL, store), scheduler)
+    model = SmartTurn(fetch_model("turn", settings, store), scheduler)
 
     async def examine(folder, row):
         audio = np.pad(read_audio(folder / row["file"], CALL_RATE), CALL_RATE)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, m
 DEFAULT_ASR = "openai/whisper-base"
 DEFAULT_LLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_VOICE = "en_US-ljspeech-medium"
+DEFAULT_TURN_MODEL = "pipecat-ai/smart-turn-v3"
 DEFAULT_PROMPT = (
     "You are a helpful voice assistant. Answer in one or two short spoken sentences, "
     "in plain words, without lists or formatting."

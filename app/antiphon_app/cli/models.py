@@ -2,15 +2,16 @@
 
 from argparse import Namespace
 
-from antiphon.call.loading import pull_models
+from antiphon.engines.fetching import fetch_embedded, fetch_turn_model_if_any
 from antiphon.engines.store import ModelStore
 from antiphon.settings import Settings
 
 
 def run(args: Namespace, settings: Settings) -> None:
-    if args.action == "pull":
-        pull_models(settings)
     store = ModelStore(settings.models.dir)
+    if args.action == "pull":
+        fetch_embedded(settings, store)
+        fetch_turn_model_if_any(settings, store, try_again=True)
     models = store.stored()
     print(f"In {store.root}:" if models else f"No models in {store.root}; run `antiphon models pull`.")
     for model in models:

@@ -2,30 +2,26 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import structlog
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
 from antiphon.engines.asr.guard import GuardedAsr
+from antiphon.engines.fetching import fetch_embedded, fetch_turn_model_if_any
 from antiphon.engines.protocols import Asr, Llm, Tts, TurnModel
 from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.store import ModelStore
-from antiphon.errors import ModelError
 from antiphon.listen.silero import Silero
 from antiphon.messages import Message
 from antiphon.settings import DEFAULT_ASR, DEFAULT_LLM, DEFAULT_VOICE, EngineSettings, Settings
 from antiphon.trace.vitals import Vitals
 
 T = TypeVar("T")
-
-log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -52,32 +48,27 @@ async def open_engines(settings: Settings) -> AsyncIterator[Engines]:
         asr = await loader.asr() if settings.asr.is_remote else None
         llm = await loader.llm() if settings.llm.is_remote else None
         tts = await loader.tts() if settings.tts.is_remote else None
+        await _aside(lambda: fetch_embedded(settings, loader.store))
+        loading = _unless(asr, loader.asr), _unless(llm, loader.llm), _unless(tts, loader.tts)
+        await asyncio.wait(loading)  # all of them, since a process cannot safely exit around a loading thread
+        errors = [error for task in loading if (error := task.exception())]
+        if errors:
+            raise errors[0]
         yield Engines(
-            GuardedAsr(asr or await loader.asr()),
-            llm or await loader.llm(),
-            tts or await loader.tts(),
+            GuardedAsr(loading[0].result()),
+            loading[1].result(),
+            loading[2].result(),
             Silero().stream,
             await loader.turn_model(),
-            loader.names,
+            dict(sorted(loader.names.items())),
         )
 
 
-def pull_models(settings: Settings) -> None:
-    """Fetch and convert all that `open_engines` would, so that it needs no network."""
-    store = ModelStore(settings.models.dir)
-    if not settings.asr.is_remote:
-        from antiphon.engines.asr.whisper import fetch_whisper
+def _unless(loaded: T | None, load: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
+    async def get() -> T:
+        return loaded or await load()
 
-        fetch_whisper(settings.asr, store)
-    if not settings.llm.is_remote:
-        from antiphon.engines.llm.fetch import fetch_llm
-
-        fetch_llm(settings.llm, store)
-    if not settings.tts.is_remote:
-        from antiphon.engines.tts.piper import fetch_voice
-
-        fetch_voice(settings.tts, store)
-    _fetch_turn_model(settings.turn.model, store, try_again=True)
+    return asyncio.create_task(get())
 
 
 @dataclass
@@ -142,7 +133,7 @@ class _Loader:
         return tts
 
     async def turn_model(self) -> TurnModel | None:
-        path = await _aside(lambda: _fetch_turn_model(self.settings.turn.model, self.store, try_again=False))
+        path = await _aside(lambda: fetch_turn_model_if_any(self.settings, self.store, try_again=False))
         if path is None:
             return None
         from antiphon.engines.smart_turn import SmartTurn
@@ -150,30 +141,6 @@ class _Loader:
         model = SmartTurn(path, self.scheduler)
         await model.score(_test_sound())
         return model
-
-
-def _fetch_turn_model(name: str | None, store: ModelStore, try_again: bool) -> Path | None:
-    """The default model is optional. Once the hub has refused it, only `models pull` asks again."""
-    if name == "":
-        return None
-    from antiphon.engines.smart_turn import DEFAULT_MODEL, fetch_turn_model
-
-    if name is not None:
-        return fetch_turn_model(name, store)
-    if try_again or not store.was_unavailable(DEFAULT_MODEL):
-        try:
-            path = fetch_turn_model(DEFAULT_MODEL, store)
-        except ModelError as error:
-            log.debug(str(error))
-            store.remember_unavailable(DEFAULT_MODEL, True)
-        else:
-            store.remember_unavailable(DEFAULT_MODEL, False)
-            return path
-    log.warning(
-        f"{DEFAULT_MODEL} could not be fetched, so turns end on silence and words alone; "
-        "`antiphon models pull` tries again, or set turn.model to a local file"
-    )
-    return None
 
 
 def _test_sound() -> Samples:

@@ -11,7 +11,6 @@ from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.store import ModelStore, Source
 from antiphon.errors import ModelError
 
-DEFAULT_MODEL = "pipecat-ai/smart-turn-v3"
 SECONDS = 8
 
 
