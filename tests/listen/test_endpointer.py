@@ -28,6 +28,7 @@ def wait(text, score=None, asked=False, language="en", **settings):
         ("My number is 020-7946-0958.", "silence"),
         ("The bill is $135.", "silence"),
         ("It was built in 1987.", "silence"),
+        ("Work out 2 + 2", "silence"),
         ("Wake me at 7:30.", "silence"),
         ("Set the volume to 50.", "silence"),
         ("Hey, play some jazz.", "silence"),

@@ -15,12 +15,12 @@ from antiphon.settings import TurnSettings
 
 WEIGHTS = {
     "voice": 0.22,
-    "question": -0.62,
+    "question": -0.61,
     "trailing word": 3.32,
     "unfinished number": 3.24,
     "introduction": 2.85,
-    "greeting": 1.07,
-    "acknowledgement": 2.23,
+    "greeting": 1.08,
+    "acknowledgement": 1.67,
 }
 SECONDS_PER_LOG_ODDS = 0.4
 NEUTRAL_WAIT_S = 0.75  # with no evidence either way, at the default eagerness
@@ -29,7 +29,7 @@ WHOLE_NUMBER = 10  # digits in a phone number
 NAME_WORDS = 2
 
 _YEAR = re.compile(r"(19|20)\d\d")
-_AMOUNT = re.compile(r"([$€£¥]\s?[\d,.]+|\d[.:,]\d+|\d\s?[%°])\W*$")
+_AMOUNT = re.compile(r"([$€£¥]\s?[\d,.]+|\d[.:,]\d+|\d ?[+*/×x] ?\d+|\d\s?[%°])\W*$")
 
 
 @dataclass(frozen=True)
