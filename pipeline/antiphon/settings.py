@@ -123,7 +123,7 @@ class TraceSettings(Section):
     text: bool = True
     record: bool = False
     file_mb: Annotated[float, Field(gt=0)] = 50
-    keep_days: Annotated[float, Field(ge=2)] | Literal["forever"] = 30  # over a day, so no live file expires
+    keep_days: Annotated[float, Field(ge=2)] | Literal["forever"] = 30.0  # no live file is that old
     otlp_endpoint: str | None = None
 
     @field_validator("otlp_endpoint")

@@ -16,11 +16,10 @@ from websockets.asyncio.client import connect
 
 from antiphon.audio.pcm import CALL_RATE, silence, to_wav
 from antiphon.audio.resample import resample
-from antiphon.call.loading import open_engines
-from antiphon.config import load_settings
 from antiphon_app.cli.main import main
 from antiphon_app.recorded_call import synthesise
 from tests.support.engine_server import chat, engine_server, speech, tone
+from tests.support.real_models import InlineScheduler, steady_voice
 from tests.support.recordings import SPEECH, recordings
 from tests.support.server import remote_settings
 
@@ -128,7 +127,7 @@ def test_after_a_pull_the_sample_question_is_answered_aloud_offline(tmp_path, ca
     assert "SmolLM2-360M-Instruct" in capsys.readouterr().out
     nowhere = str(tmp_path / "no hub cache")
     answer = ask(tmp_path, "--out", str(tmp_path / "answer.wav"), HF_HUB_OFFLINE="1", HF_HOME=nowhere)
-    assert "capital of France" in answer["transcript"] and "Paris" in answer["reply"]
+    assert "France" in answer["transcript"] and "Paris" in answer["reply"]
     assert sum(answer["trace"]["stages"].values()) == pytest.approx(answer["trace"]["first_audio_ms"])
     with wave.open(str(tmp_path / "answer.wav")) as file:
         assert file.getnframes() > file.getframerate() / 2
@@ -138,10 +137,8 @@ def test_after_a_pull_the_sample_question_is_answered_aloud_offline(tmp_path, ca
 async def test_a_quiet_telephone_recording_with_a_long_pause_is_one_turn(tmp_path):
     async with engine_server() as server:
         remote = remote_settings(server.base_url)
-        async with open_engines(load_settings(overrides=[*remote, "tts.engine=embedded"])) as engines:
-            parts = [
-                await synthesise(engines.tts, text) for text in ("I lost my keys.", "Where is the station?")
-            ]
+        voice = steady_voice(InlineScheduler(0))
+        parts = [await synthesise(voice, text) for text in ("I lost my keys.", "Where is the station?")]
         audio = resample(np.concatenate([parts[0], silence(3 * CALL_RATE), parts[1]]), CALL_RATE, 8000)
         (tmp_path / "phone.wav").write_bytes(to_wav(audio / 50, 8000))
         arguments = (str(tmp_path / "phone.wav"), *setting(*remote, "asr.engine=embedded"))

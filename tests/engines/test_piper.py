@@ -20,6 +20,7 @@ from antiphon.engines.tts.piper_source import VoiceSource
 from antiphon.engines.tts.piper_text import LONGEST_PHRASE, FrontEnd, phrases
 from antiphon.errors import ModelError
 from antiphon.settings import DEFAULT_VOICE, TtsSettings
+from tests.support.real_models import steady_voice
 from tests.support.tiny_voice import HOP, RATE, write_tiny_voice
 
 SENTENCE = "The capital of France is Paris, on the river Seine."
@@ -69,7 +70,7 @@ def test_a_real_voices_windows_add_up_to_stock_pipers_audio(voice, text):
 
 @pytest.mark.models
 async def test_the_default_voice_starts_at_once_at_a_good_level_with_timed_words(scheduler):
-    tts = PiperTts(fetch_voice(TtsSettings(), ModelStore()), TtsSettings(), scheduler)
+    tts = steady_voice(scheduler)
     for text in (SENTENCE, "Five of the things that", "Hello there!"):
         audio, words = await say(tts, text)
         assert np.argmax(np.abs(audio) > shaping.AUDIBLE) < 0.035 * 22_050
@@ -104,7 +105,7 @@ async def test_only_what_is_asked_for_is_computed(load, scheduler, monkeypatch):
         await stream.aclose()
     assert len(first.samples) <= 20 * HOP
     assert len(steps) == 2
-    assert set(job.notes) == {"front_end_ms", "acoustic_ms", "vocoder_ms"}
+    assert set(job.notes) == {"front_end_ms", "acoustic_ms", "vocoder_ms", "queued_ms"}
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ async def test_only_the_answer_is_yielded_and_the_rest_is_noted():
     with working_on(Job()) as job:
         assert (await ask(answer))[0] == ["Yes", "."]
     assert job.notes.pop("thinking_ms") >= 0
+    assert job.notes.pop("connect_ms") >= 0
     assert job.notes == {"prompt_tokens": 30, "cached_tokens": 16, "output_tokens": 4}
 
 

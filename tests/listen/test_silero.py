@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 
 from antiphon.audio.resample import resample
-from antiphon.engines.store import ModelStore
-from antiphon.engines.tts.piper import PiperTts, fetch_voice
 from antiphon.errors import ModelError
 from antiphon.listen.silero import WINDOW, Silero
 from antiphon.listen.vad import VoiceDetector
-from antiphon.settings import TtsSettings
+from tests.support.real_models import steady_voice
 from tests.support.recordings import recordings
 from tests.support.voices import RATE, hiss, hum, quiet, stretches
 
@@ -104,7 +102,7 @@ def test_turns_end_over_a_second_talker(silero):
 
 @pytest.mark.models
 async def test_synthetic_speech_is_heard_after_a_louder_voice(silero, scheduler):
-    tts = PiperTts(fetch_voice(TtsSettings(), ModelStore()), TtsSettings(), scheduler)
+    tts = steady_voice(scheduler)
 
     async def say(text):
         parts = [speech async for speech in tts.stream(text)]

@@ -24,15 +24,15 @@ INTERRUPTION = "What time does the shop close?"
 
 
 @pytest.fixture(scope="module")
-def real_call(tmp_path_factory):
+def real_call():
     asr = WhisperAsr(fetch_whisper(AsrSettings(), ModelStore()), AsrSettings(), InlineScheduler(0.08))
-    tts, silero = steady_voice(tmp_path_factory.mktemp("assistant"), InlineScheduler(0.01)), Silero()
+    tts, silero = steady_voice(InlineScheduler(0.01)), Silero()
     return lambda: call(asr=asr, tts=tts, llm=FakeLlm(ANSWER), speech_probability=silero.stream)
 
 
 @pytest.fixture(scope="module")
-def user(tmp_path_factory):
-    tts = steady_voice(tmp_path_factory.mktemp("user"), InlineScheduler(0), "en_US-john-medium")
+def user():
+    tts = steady_voice(InlineScheduler(0), voice="en_US-john-medium")
     return lambda text: synthesise(tts, text)
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import shutil
+import tempfile
+from pathlib import Path
 
 from antiphon.engines.store import ModelStore
 from antiphon.engines.tts.piper import PiperTts, fetch_voice
@@ -22,11 +24,12 @@ class InlineScheduler:
         return work()
 
 
-def steady_voice(scratch, scheduler, name=None):
+def steady_voice(scheduler, **settings):
     """Piper without its randomness, which now and then garbles a word."""
-    settings = TtsSettings(voice=name)
-    folder = shutil.copytree(fetch_voice(settings, ModelStore()), scratch / "voice")
-    voice = json.loads((folder / "voice.json").read_bytes())
-    voice["config"]["inference"] |= {"noise_scale": 0, "noise_w": 0}
-    (folder / "voice.json").write_text(json.dumps(voice))
-    return PiperTts(folder, settings, scheduler)
+    settings = TtsSettings(**settings)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = shutil.copytree(fetch_voice(settings, ModelStore()), Path(scratch) / "voice")
+        voice = json.loads((folder / "voice.json").read_bytes())
+        voice["config"]["inference"] |= {"noise_scale": 0, "noise_w": 0}
+        (folder / "voice.json").write_text(json.dumps(voice))
+        return PiperTts(folder, settings, scheduler)

@@ -9,11 +9,9 @@ import numpy as np
 
 from antiphon.audio.pcm import CALL_RATE
 from antiphon.audio.resample import resample
-from antiphon.engines.scheduler import Scheduler
-from antiphon.engines.store import ModelStore
-from antiphon.settings import TtsSettings
 from antiphon_app.recorded_call import synthesise
 from antiphon_app.terminal.sound.interface import Device
+from tests.support.real_models import InlineScheduler, steady_voice
 
 
 class FakeStream:
@@ -78,15 +76,7 @@ class FakeLibrary:
 @functools.cache
 def spoken(text, speed=1.0):
     """`text` in the default voice, at the call's rate. Call it outside any event loop."""
-    from antiphon.engines.tts.piper import PiperTts, fetch_voice
-
-    settings, scheduler = TtsSettings(speed=speed), Scheduler(1)
-    try:
-        return asyncio.run(
-            synthesise(PiperTts(fetch_voice(settings, ModelStore()), settings, scheduler), text)
-        )
-    finally:
-        scheduler.close()
+    return asyncio.run(synthesise(steady_voice(InlineScheduler(0), speed=speed), text))
 
 
 def as_the_user(text):

@@ -11,9 +11,7 @@ from playwright import async_api
 
 from antiphon.audio.pcm import silence, to_wav
 from antiphon.engines.scheduler import Scheduler
-from antiphon.engines.store import ModelStore
-from antiphon.engines.tts.piper import PiperTts, fetch_voice
-from antiphon.settings import TtsSettings
+from tests.support.real_models import steady_voice
 
 PATIENCE_S = 30
 INSECURE_HOST = "antiphon.test"  # loopback, by a name that the browser does not trust
@@ -95,7 +93,7 @@ async def type_in(page, text):
 async def record(path, *steps):
     """Writes a WAV file in which each string is spoken, and each number is a pause in seconds."""
     scheduler = Scheduler(1)
-    tts = PiperTts(fetch_voice(TtsSettings(), ModelStore()), TtsSettings(), scheduler)
+    tts = steady_voice(scheduler)
     spoken = {step: [part async for part in tts.stream(step)] for step in steps if isinstance(step, str)}
     scheduler.close()
     rate = next(iter(spoken.values()))[0].rate

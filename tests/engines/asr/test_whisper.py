@@ -35,8 +35,8 @@ def asr(load):
 
 
 @pytest.fixture(scope="module")
-def say(scheduler, tmp_path_factory):
-    tts = steady_voice(tmp_path_factory.mktemp("tts"), scheduler)
+def say(scheduler):
+    tts = steady_voice(scheduler)
 
     async def say(text):
         parts = [speech async for speech in tts.stream(text)]

@@ -61,6 +61,7 @@ async def test_a_reply_stops_at_max_tokens_and_reports_its_counts(load):
     reply, notes = await ask(load(), chat("Hi"))
     prompt_tokens = SYSTEM_TOKENS + len("<user\nHi") + OPENING_TOKENS
     assert len(reply) == 12
+    assert notes.pop("queued_ms") >= 0
     assert notes == {"prompt_tokens": prompt_tokens, "cached_tokens": 0, "output_tokens": 12}
 
 
