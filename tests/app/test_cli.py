@@ -127,7 +127,7 @@ def test_after_a_pull_the_sample_question_is_answered_aloud_offline(tmp_path, ca
     assert "SmolLM2-360M-Instruct" in capsys.readouterr().out
     nowhere = str(tmp_path / "no hub cache")
     answer = ask(tmp_path, "--out", str(tmp_path / "answer.wav"), HF_HUB_OFFLINE="1", HF_HOME=nowhere)
-    assert "France" in answer["transcript"] and "Paris" in answer["reply"]
+    assert "planet" in answer["transcript"] and "Jupiter" in answer["reply"]
     assert sum(answer["trace"]["stages"].values()) == pytest.approx(answer["trace"]["first_audio_ms"])
     with wave.open(str(tmp_path / "answer.wav")) as file:
         assert file.getnframes() > file.getframerate() / 2

@@ -13,7 +13,7 @@ from antiphon.trace.record import Record
 from antiphon_app.recorded_call import Answer, Question, ask_aloud, synthesise
 from antiphon_app.startup import start_assistant
 
-SAMPLE_QUESTION = "Can you tell me the capital of France?"
+SAMPLE_QUESTION = "Which planet is the largest?"
 
 STAGE_NAMES = {
     "endpoint": "waiting for the turn to end",
