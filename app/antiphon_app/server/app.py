@@ -40,7 +40,7 @@ class Switchboard:
 
     def refusal(self, connection: HTTPConnection) -> Response | None:
         if not self.has_key(connection):
-            return _refusal(401, "invalid_api_key", "Send the server's api_key as a bearer token.")
+            return _wrong_key()
         if self.assistant is None:
             return _refusal(503, "server_starting", "The models are still loading. Try again in a moment.")
         if self.calls >= self.max_calls:
@@ -67,7 +67,7 @@ def create_app(switchboard: Switchboard) -> Starlette:
     def metrics(request: Request) -> Response:
         """Not async, so that it runs off the event loop."""
         if not switchboard.has_key(request):
-            return _refusal(401, "invalid_api_key", "Send the server's api_key as a bearer token.")
+            return _wrong_key()
         turns = switchboard.assistant.metrics if switchboard.assistant else None
         scrape = Scrape(turns, switchboard.calls, switchboard.max_calls, switchboard.refusals)
         return Response(scrape.as_text(), media_type=CONTENT_TYPE)
@@ -100,6 +100,10 @@ def create_app(switchboard: Switchboard) -> Starlette:
             *web_routes(),
         ]
     )
+
+
+def _wrong_key() -> Response:
+    return _refusal(401, "invalid_api_key", "Send the server's api_key as a bearer token.")
 
 
 def _refusal(status: int, code: str, message: str) -> Response:

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from antiphon.scripts import KANA_AND_HAN
+
 # A word, or one character of a script that is written without spaces.
-_TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_TOKEN = re.compile(rf"[{KANA_AND_HAN}]|[^\W_{KANA_AND_HAN}]+")
 
 Phrases = frozenset[tuple[str, ...]]
 

@@ -3,7 +3,9 @@
 import re
 from itertools import takewhile
 
-_WORD = re.compile(r"\s*(?:[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+)")
+from antiphon.scripts import KANA_AND_HAN
+
+_WORD = re.compile(rf"\s*(?:[{KANA_AND_HAN}]|[^\s{KANA_AND_HAN}]+)")
 
 
 class RollingTranscript:

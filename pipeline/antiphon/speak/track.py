@@ -9,9 +9,10 @@ import numpy as np
 
 from antiphon.audio.pcm import CALL_RATE, Samples, silence
 from antiphon.engines.protocols import WordEnd
+from antiphon.scripts import KANA_AND_HAN
 from antiphon.speak.text import Chunk
 
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]\W*|[^\s\u3040-\u30ff\u3400-\u9fff]+")
+_WORD = re.compile(rf"[{KANA_AND_HAN}]\W*|[^\s{KANA_AND_HAN}]+")
 # A word takes time for being a word, and more for each letter. This suits speech of about 160 words a minute.
 WORD_S, LETTER_S = 0.18, 0.042
 

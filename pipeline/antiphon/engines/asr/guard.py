@@ -5,12 +5,13 @@ import re
 from antiphon.audio.pcm import LISTEN_RATE, Samples
 from antiphon.engines.job import note
 from antiphon.engines.protocols import Asr, Transcript
+from antiphon.scripts import KANA_AND_HAN
 
 # Fast talkers reach about six words a second. These are far beyond that, so only a runaway decoder trips.
 _WORDS_PER_SECOND = 12
 _SPARE_WORDS = 12
 _LETTERS_PER_WORD = 8  # what an unbroken run, such as a script without spaces, counts as
-_SYLLABLE_SIGN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")  # kana, Han and Hangul
+_SYLLABLE_SIGN = re.compile(rf"[{KANA_AND_HAN}\uac00-\ud7af]")  # kana, Han and Hangul
 
 # A tag holds no digit, unlike an area code or a sum, and a token limit may have left it open.
 _SOUND_TAG = re.compile(r"[\[(（【][^\])）】\d]*(?:[\])）】]|$)|\*[^*\s\d][^*\d]*\*|[♪♫]+")

@@ -12,10 +12,12 @@ from typing import Any, cast
 import numpy as np
 from piper import PiperConfig, PiperVoice
 
+from antiphon.scripts import KANA_AND_HAN
+
 LONGEST_PHRASE = 300  # characters: the encoder's cost grows with the square, and voices garble long input
 # A full stop before a small letter belongs to an abbreviation.
 SENTENCE_END = re.compile(r"""[!?]+\s+|[.!?…]+["'”’»)\]]*\s+(?=[^\sa-z])|[。！？]+|\n\s*\n""")
-UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han
+UNSPACED = f"\u0e00-\u0e7f{KANA_AND_HAN}"  # Thai, kana and Han
 WORD = re.compile(rf"[{UNSPACED}][^\w\s]*|[^\s{UNSPACED}]+")
 UNSAFE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")  # espeak-ng takes these for commands, or fails
 SOUNDLESS = "_^$ .,;:!?ˈˌ"
