@@ -54,7 +54,7 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ("llm.model", "write section.key=value"),
         ("server.port=http", "server.port should be a valid integer"),
         ("turn.eagerness=nan", "turn.eagerness should be"),
-        ("tts.engine=piperr", "tts.engine should be 'embedded', 'openai' or 'vllm'"),
+        ("tts.engine=piperr", "tts.engine should be 'embedded', 'kokoro'"),
         ("asr.engine=openai", "asr.base_url is needed"),
         ("asr.base_url=localhost:8000", "asr.base_url should be an address such as"),
     ],

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from antiphon.call.loading import Engines, open_engines
+from antiphon.call.loading import Engines, OwnEngines, open_engines
 from antiphon.session import Session
 from antiphon.settings import Settings
 from antiphon.trace.store import TraceStore
@@ -29,10 +29,10 @@ class Assistant:
 
 
 @asynccontextmanager
-async def start_assistant(settings: Settings) -> AsyncIterator[Assistant]:
+async def start_assistant(settings: Settings, own: OwnEngines | None = None) -> AsyncIterator[Assistant]:
     async with AsyncExitStack() as stack:
         observers = stack.enter_context(open_observers(settings.traces))
-        engines = await stack.enter_async_context(open_engines(settings))
+        engines = await stack.enter_async_context(open_engines(settings, own))
         if not settings.llm.is_remote and settings.llm.model is None:
             log.info(
                 "the default language model is quick but knows little; "

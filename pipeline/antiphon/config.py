@@ -8,7 +8,8 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_origin
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -24,12 +25,18 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries the profiles inside the package; a checkout keeps them at its top.
 PROFILES = _PACKAGE / "profiles" if (_PACKAGE / "profiles").is_dir() else _PACKAGE.parents[1] / "configs"
 
-_TYPES: dict[Key, object] = {
-    (section, name): field.annotation
-    for section, holder in Settings.model_fields.items()
-    if isinstance(holder.default, BaseModel)
-    for name, field in type(holder.default).model_fields.items()
-}
+
+def _settings_in(model: type[BaseModel], above: Key) -> Iterator[tuple[Key, object]]:
+    for name, field in model.model_fields.items():
+        is_optional = get_origin(field.annotation) is UnionType
+        kind = get_args(field.annotation)[0] if is_optional else field.annotation
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            yield from _settings_in(kind, (*above, name))
+        else:
+            yield (*above, name), kind
+
+
+_TYPES = dict(_settings_in(Settings, ()))
 
 
 def load_settings(
@@ -99,14 +106,16 @@ def _from_override(override: str) -> tuple[Key, object, str]:
 
 def _parse(key: Key, text: str) -> object:
     """Text stays text, even `123`, unless the setting holds a list or a table."""
-    holder = get_origin(_TYPES.get(key[:2]))
-    is_list = holder is tuple or (key[:2] == ("turn", "words") and len(key) == 4)
+    setting = next((key[:end] for end in range(1, len(key) + 1) if key[:end] in _TYPES), key)
+    holder, within = get_origin(_TYPES.get(setting)), key[len(setting) :]
+    is_word_list = setting == ("turn", "words") and len(within) == 2
+    is_list = holder is tuple or is_word_list or (setting == ("tools", "mcp") and within[1:] == ("args",))
     value = _literal(text)
     if is_list:
         return (
             value if isinstance(value, list) else [part.strip() for part in text.split(",") if part.strip()]
         )
-    is_free_form = holder is dict and (len(key) == 2 or key[1] == "extra_body")
+    is_free_form = holder is dict and (not within or setting[-1] == "extra_body")
     return value if is_free_form or isinstance(value, str) else text
 
 

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from antiphon.config import load_settings
 from antiphon.errors import AntiphonError
+from antiphon_app.cli.bench_options import add_bench_options
+from antiphon_app.cli.cluster_options import add_cluster_options
+from antiphon_app.cli.say_options import add_say_options
 from antiphon_app.cli.traces_options import add_traces_options
 from antiphon_app.logs import configure_logs
 
@@ -44,12 +47,18 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--port", help="(default 8765)")
     serve.add_argument("--tls-cert", metavar="PEM", help="serve HTTPS, which a phone needs to call")
     serve.add_argument("--tls-key", metavar="PEM", help="the certificate's key, if it is a file of its own")
+    serve.add_argument("--allow-no-key", action="store_true", help="listen beyond loopback with no api_key")
 
     ask = command("ask", "answer one spoken question from a file")
     ask.add_argument("audio", nargs="?", type=Path, help="a recording (default: a synthesised question)")
     ask.add_argument("--out", type=Path, metavar="WAV", help="save the spoken answer")
     ask.add_argument("--json", action="store_true", help="print transcript, reply and trace as JSON")
 
+    add_say_options(command("say", "speak a text, and time its first packet"))
+    add_bench_options(command("bench", "measure the wait from the caller's side"))
+    add_cluster_options(
+        command("cluster", "serve the recogniser and the voice on Ray, for gateways to share")
+    )
     add_traces_options(command("traces", "show where the wait went, and what to change first"))
 
     replay = command("replay", "run a recorded call's decisions again, or its audio under other settings")

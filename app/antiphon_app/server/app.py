@@ -16,6 +16,7 @@ from antiphon.engines.scheduler import cpu_quota
 from antiphon.settings import Settings
 from antiphon_app.exports.prometheus import CONTENT_TYPE, Scrape
 from antiphon_app.server.realtime.connection import Connection
+from antiphon_app.server.speech.routes import speech_routes
 from antiphon_app.startup import Assistant
 from antiphon_app.viewer.routes import viewer_routes
 from antiphon_app.web.routes import web_routes
@@ -96,6 +97,7 @@ def create_app(switchboard: Switchboard) -> Starlette:
             Route("/metrics", metrics),
             WebSocketRoute("/v1/realtime", realtime),
             Route("/v1/realtime", admission, methods=["GET", "OPTIONS"], middleware=[ANY_PAGE]),
+            *speech_routes(lambda: switchboard.assistant),
             *viewer_routes(switchboard.settings, switchboard.has_key),
             *web_routes(),
         ]

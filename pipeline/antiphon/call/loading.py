@@ -1,27 +1,29 @@
-"""Chooses, loads and warms the engines that the settings name. Each adapter is imported only if chosen."""
+"""Loads and warms the engines that the settings name."""
 
 import asyncio
-import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
+from antiphon.engines.asr.choice import open_asr
 from antiphon.engines.asr.guard import GuardedAsr
 from antiphon.engines.fetching import fetch_embedded, fetch_turn_model_if_any
+from antiphon.engines.llm.choice import open_llm
+from antiphon.engines.opening import Opened, Resources, aside
 from antiphon.engines.protocols import Asr, Llm, Tts, TurnModel
 from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.store import ModelStore
+from antiphon.engines.tts.choice import open_tts
+from antiphon.engines.tts.traits import VoiceTraits, traits_of
 from antiphon.listen.silero import Silero
 from antiphon.messages import Message
-from antiphon.settings import DEFAULT_ASR, DEFAULT_LLM, DEFAULT_VOICE, EngineSettings, Settings
+from antiphon.settings import Settings
+from antiphon.tools.toolbox import Toolbox
 from antiphon.trace.vitals import Vitals
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,128 +37,91 @@ class Engines:
     turn_model: TurnModel | None = None
     names: dict[str, dict[str, str | None]] = field(default_factory=dict)  # by stage, for traces
     vitals: Vitals = field(default_factory=Vitals)
+    voice_traits: VoiceTraits = field(default_factory=VoiceTraits)
+    tools: Toolbox = field(default_factory=Toolbox)
+    calls_tools: bool = True  # whether the language model can
+    trouble: Callable[[], str | None] = lambda: None  # what only a restart can mend, if anything
+
+
+@dataclass(frozen=True)
+class OwnEngines:
+    """Objects to use in place of the engines that the settings name."""
+
+    asr: Asr | None = None
+    llm: Llm | None = None
+    tts: Tts | None = None
 
 
 @asynccontextmanager
-async def open_engines(settings: Settings) -> AsyncIterator[Engines]:
+async def open_engines(settings: Settings, own: OwnEngines | None = None) -> AsyncIterator[Engines]:
     """Yields once every engine has answered a real request."""
     async with AsyncExitStack() as stack:
-        scheduler = Scheduler()
-        stack.callback(scheduler.close)
-        loader = _Loader(settings, ModelStore(settings.models.dir), scheduler, stack)
-        # Servers first, so that a wrong address is reported before a long download rather than after it.
-        asr = await loader.asr() if settings.asr.is_remote else None
-        llm = await loader.llm() if settings.llm.is_remote else None
-        tts = await loader.tts() if settings.tts.is_remote else None
-        await _aside(lambda: fetch_embedded(settings, loader.store))
-        loading = _unless(asr, loader.asr), _unless(llm, loader.llm), _unless(tts, loader.tts)
-        await asyncio.wait(loading)  # all of them, since a process cannot safely exit around a loading thread
-        errors = [error for task in loading if (error := task.exception())]
-        if errors:
-            raise errors[0]
+        resources = Resources(ModelStore(settings.models.dir), Scheduler(), stack)
+        stack.callback(resources.scheduler.close)
+        warm = {"asr": _warm_asr, "llm": _warm_llm, "tts": _warm_tts}
+        opened: dict[str, Opened[Any]] = {}
+        for stage in warm:
+            if engine := getattr(own, stage, None):
+                opened[stage] = Opened(engine, type(engine).__name__, "own")
+            elif getattr(settings, stage).is_remote:
+                # Servers first, so that a wrong address is reported before a long download, not after it.
+                opened[stage] = await warm[stage](settings, resources)
+        local = [stage for stage in warm if stage not in opened]
+        await aside(lambda: fetch_embedded(settings, resources.store, local))
+        # All of them are waited for, since a process cannot safely exit around a loading thread.
+        loaded = await asyncio.gather(*(warm[s](settings, resources) for s in local), return_exceptions=True)
+        for stage, result in zip(local, loaded, strict=True):
+            if isinstance(result, BaseException):
+                raise result
+            opened[stage] = result
         yield Engines(
-            GuardedAsr(loading[0].result()),
-            loading[1].result(),
-            loading[2].result(),
+            GuardedAsr(opened["asr"].engine),
+            opened["llm"].engine,
+            opened["tts"].engine,
             Silero().stream,
-            await loader.turn_model(),
-            dict(sorted(loader.names.items())),
+            await _warm_turn_model(settings, resources),
+            {stage: _name(getattr(settings, stage).engine, opened[stage]) for stage in warm},
+            voice_traits=traits_of(opened["tts"].engine),
+            calls_tools=getattr(opened["llm"].engine, "calls_tools", True),
         )
 
 
-def _unless(loaded: T | None, load: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
-    async def get() -> T:
-        return loaded or await load()
-
-    return asyncio.create_task(get())
+def _name(engine: str, opened: Opened[Any]) -> dict[str, str | None]:
+    return {"engine": engine, "model": opened.model, "device": opened.device}
 
 
-@dataclass
-class _Loader:
-    settings: Settings
-    store: ModelStore
-    scheduler: Scheduler
-    stack: AsyncExitStack
-    names: dict[str, dict[str, str | None]] = field(default_factory=dict)
+async def _warm_asr(settings: Settings, resources: Resources) -> Opened[Any]:
+    asr = await open_asr(settings.asr, resources)
+    await asr.engine.transcribe(_test_sound())
+    return asr
 
-    def _name(self, stage: str, settings: EngineSettings, model: str | None) -> None:
-        device = "remote" if settings.is_remote else "cpu"  # no embedded engine runs anywhere else
-        self.names[stage] = {"engine": settings.engine, "model": model, "device": device}
 
-    async def asr(self) -> Asr:
-        settings = self.settings.asr
-        if settings.is_remote:
-            from antiphon.engines.asr.remote import RemoteAsr
+async def _warm_llm(settings: Settings, resources: Resources) -> Opened[Any]:
+    llm = await open_llm(settings.llm, resources)
+    # This also puts the system prompt into the model's prefix cache.
+    system = [Message("system", settings.llm.system_prompt)] if settings.llm.system_prompt else []
+    async with aclosing(llm.engine.stream([*system, Message("user", "Hi")])) as stream:
+        await anext(stream, None)
+    return llm
 
-            asr: Asr = await self.stack.enter_async_context(aclosing(RemoteAsr(settings)))
-        else:
-            from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
 
-            asr = await _aside(
-                lambda: WhisperAsr(fetch_whisper(settings, self.store), settings, self.scheduler)
-            )
-        self._name("asr", settings, settings.model or (None if settings.is_remote else DEFAULT_ASR))
-        await asr.transcribe(_test_sound())
-        return asr
+async def _warm_tts(settings: Settings, resources: Resources) -> Opened[Any]:
+    tts = await open_tts(settings.tts, resources)
+    async with aclosing(tts.engine.stream("Ready.")) as stream:
+        await anext(stream, None)
+    return tts
 
-    async def llm(self) -> Llm:
-        settings = self.settings.llm
-        if settings.is_remote:
-            from antiphon.engines.llm.remote import RemoteLlm
 
-            llm: Llm = await self.stack.enter_async_context(aclosing(RemoteLlm(settings)))
-        else:
-            from antiphon.engines.llm.embedded import EmbeddedLlm
-            from antiphon.engines.llm.fetch import fetch_llm
+async def _warm_turn_model(settings: Settings, resources: Resources) -> TurnModel | None:
+    path = await aside(lambda: fetch_turn_model_if_any(settings, resources.store, try_again=False))
+    if path is None:
+        return None
+    from antiphon.engines.smart_turn import SmartTurn
 
-            llm = await _aside(lambda: EmbeddedLlm(fetch_llm(settings, self.store), settings, self.scheduler))
-        self._name("llm", settings, settings.model or (None if settings.is_remote else DEFAULT_LLM))
-        # This also puts the system prompt into the model's prefix cache.
-        system = [Message("system", settings.system_prompt)] if settings.system_prompt else []
-        async with aclosing(llm.stream([*system, Message("user", "Hi")])) as stream:
-            await anext(stream, None)
-        return llm
-
-    async def tts(self) -> Tts:
-        settings = self.settings.tts
-        if settings.is_remote:
-            from antiphon.engines.tts.remote import RemoteTts
-
-            tts: Tts = await self.stack.enter_async_context(aclosing(RemoteTts(settings)))
-        else:
-            from antiphon.engines.tts.piper import PiperTts, fetch_voice
-
-            tts = await _aside(lambda: PiperTts(fetch_voice(settings, self.store), settings, self.scheduler))
-        self._name("tts", settings, settings.model if settings.is_remote else settings.voice or DEFAULT_VOICE)
-        async with aclosing(tts.stream("Ready.")) as stream:
-            await anext(stream, None)
-        return tts
-
-    async def turn_model(self) -> TurnModel | None:
-        path = await _aside(lambda: fetch_turn_model_if_any(self.settings, self.store, try_again=False))
-        if path is None:
-            return None
-        from antiphon.engines.smart_turn import SmartTurn
-
-        model = SmartTurn(path, self.scheduler)
-        await model.score(_test_sound())
-        return model
+    model = SmartTurn(path, resources.scheduler)
+    await model.score(_test_sound())
+    return model
 
 
 def _test_sound() -> Samples:
     return np.asarray(0.1 * np.sin(np.arange(LISTEN_RATE) * 0.08), np.float32)
-
-
-async def _aside(work: Callable[[], T]) -> T:
-    """Like asyncio.to_thread, but Ctrl-C does not have to wait for a download to finish."""
-    result: Future[T] = Future()
-    result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, name="antiphon-loading", daemon=True).start()
-    return await asyncio.wrap_future(result)

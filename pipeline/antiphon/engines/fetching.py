@@ -1,10 +1,12 @@
 """Finds the models that the settings name, downloading and converting those that are not cached."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import structlog
 
 from antiphon.engines.store import ModelStore
+from antiphon.engines.tts.choice import fetch_tts
 from antiphon.errors import ModelError
 from antiphon.settings import DEFAULT_TURN_MODEL, Settings
 
@@ -26,16 +28,14 @@ def fetch_model(stage: str, settings: Settings, store: ModelStore) -> Path:
 
         return fetch_llm(settings.llm, store)
     if stage == "tts":
-        from antiphon.engines.tts.piper import fetch_voice
-
-        return fetch_voice(settings.tts, store)
+        return fetch_tts(settings.tts, store)
     from antiphon.engines.smart_turn import fetch_turn_model
 
     return fetch_turn_model(settings.turn.model or DEFAULT_TURN_MODEL, store)
 
 
-def fetch_embedded(settings: Settings, store: ModelStore) -> None:
-    for stage in embedded_stages(settings):
+def fetch_embedded(settings: Settings, store: ModelStore, stages: Sequence[str] | None = None) -> None:
+    for stage in embedded_stages(settings) if stages is None else stages:
         fetch_model(stage, settings, store)
 
 

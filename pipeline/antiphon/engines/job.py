@@ -22,12 +22,21 @@ class Urgency(IntEnum):
     PARTIAL = 4
 
 
+@dataclass(frozen=True)
+class Voicing:
+    """How one call or request wants to sound."""
+
+    voice: str | None = None  # one of the engine's voices; None is the configured one
+    speed: float = 1.0  # on top of tts.speed
+
+
 @dataclass
 class Job:
     # Asked again at every step, because a reply's urgency changes as its buffer drains.
     urgency: Callable[[], Urgency] = lambda: Urgency.NORMAL
     request_id: str | None = None
     notes: Notes = field(default_factory=dict)
+    voicing: Voicing = field(default_factory=Voicing)
 
 
 _current: ContextVar[Job] = ContextVar("job")

@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.audio.resample import Resampler
-from antiphon.engines.job import Job, Urgency, working_on
+from antiphon.engines.job import Job, Urgency, Voicing, working_on
 from antiphon.engines.protocols import Tts
 from antiphon.speak.text import Chunk, Chunker
 from antiphon.speak.track import Passage, Track
@@ -29,6 +29,7 @@ class Synthesis:
         timeline: Timeline,
         buffered_s: Callable[[], float],
         request_id: str | None = None,
+        voicing: Voicing | None = None,
     ) -> None:
         self.track = Track()
         self.progress = Signal()
@@ -40,6 +41,7 @@ class Synthesis:
         self._timeline = timeline
         self._buffered_s = buffered_s
         self._request_id = request_id
+        self._voicing_asked = voicing or Voicing()
         self._chunks: deque[Chunk] = deque()
         self._written = False
         self._voicing = False
@@ -133,7 +135,7 @@ class Synthesis:
         self._first_packet = self._first_packet or self._timeline.add("tts", whole.start)
         passage, resampler = Passage(chunk, self.track.length), None
         self.track.script.passages.append(passage)
-        with working_on(Job(self._urgency, self._request_id, whole.notes)):
+        with working_on(Job(self._urgency, self._request_id, whole.notes, self._voicing_asked)):
             async with aclosing(self._tts.stream(chunk.spoken, context)) as stream:
                 async for speech in stream:
                     resampler = resampler or Resampler(speech.rate, CALL_RATE)

@@ -14,7 +14,7 @@ import numpy as np
 from piper import PiperConfig
 
 from antiphon.audio.pcm import Samples, level_db, silence
-from antiphon.engines.job import note
+from antiphon.engines.job import current_job, note
 from antiphon.engines.protocols import Speech, WordEnd
 from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.store import ModelStore
@@ -23,6 +23,7 @@ from antiphon.engines.tts.piper_graph import Cut, write_stages
 from antiphon.engines.tts.piper_model import Model, Stopwatch, Utterance
 from antiphon.engines.tts.piper_source import VoiceSource
 from antiphon.engines.tts.piper_text import FrontEnd, phrases
+from antiphon.engines.tts.traits import VoiceTraits
 from antiphon.errors import EngineError, ModelError
 from antiphon.settings import DEFAULT_VOICE, TtsSettings
 
@@ -59,6 +60,7 @@ class PiperTts:
         self._rate, self._hop = config.sample_rate, config.hop_length
         self._speed = settings.speed
         self._scheduler = scheduler
+        self.traits = VoiceTraits(settings.voice or DEFAULT_VOICE, changes_speed=True)
 
     async def stream(self, text: str, context: str = "") -> AsyncGenerator[Speech, None]:
         # `context` is not needed: each phrase starts on its first sound and ends with its own pause.
@@ -74,7 +76,8 @@ class PiperTts:
                     yield replace(speech, words=words)
 
     async def _speak(self, text: str, stopwatch: Stopwatch) -> AsyncGenerator[Speech, None]:
-        encoded = await self._run(partial(self._encode, text, stopwatch))
+        speed = self._speed * current_job().voicing.speed
+        encoded = await self._run(partial(self._encode, text, speed, stopwatch))
         if encoded is None:
             return
         utterance, word_ends = encoded
@@ -87,7 +90,7 @@ class PiperTts:
                 skipped = made - sent - len(samples)
                 ends = [(offset, max(end - skipped, 0)) for offset, end in word_ends]
                 if made == utterance.frames * self._hop:
-                    pause = silence(round(shaping.pause_after(text) / self._speed * self._rate))
+                    pause = silence(round(shaping.pause_after(text) / speed * self._rate))
                     samples = np.concatenate([shaping.until_silence(samples, self._rate), pause])
                     ends = [(offset, min(end, sent + len(samples))) for offset, end in ends]
                 else:  # the last word waits for the last window, whose trimming may move its end
@@ -111,13 +114,15 @@ class PiperTts:
             start, size = stop, min(round(size * max(times_real_time / 2, LEAST_GROWTH)), LONGEST_WINDOW)
             yield shaping.amplify(samples, self._gain)
 
-    def _encode(self, text: str, stopwatch: Stopwatch) -> tuple[Utterance, list[tuple[int, int]]] | None:
+    def _encode(
+        self, text: str, speed: float, stopwatch: Stopwatch
+    ) -> tuple[Utterance, list[tuple[int, int]]] | None:
         """The utterance, and for each word its end in characters and in samples."""
         with stopwatch.timing("front_end"):
             phrase = self._front_end.read(text)
         if not phrase.ids:
             return None
-        utterance = Utterance(self._model, phrase.ids, self._speed, stopwatch)
+        utterance = Utterance(self._model, phrase.ids, speed, stopwatch)
         if len(utterance.durations) != len(phrase.ids):
             return utterance, []
         elapsed = np.cumsum([0, *utterance.durations]) * self._hop

@@ -1,0 +1,1 @@
+"""Text to speech without a call."""

@@ -1,0 +1,21 @@
+"""Opens the recogniser that the settings name. Only the chosen adapter is imported."""
+
+from contextlib import aclosing
+
+from antiphon.engines.opening import Opened, Resources, aside
+from antiphon.engines.protocols import Asr
+from antiphon.settings import DEFAULT_ASR, AsrSettings
+
+
+async def open_asr(settings: AsrSettings, resources: Resources) -> Opened[Asr]:
+    if settings.is_remote:
+        from antiphon.engines.asr.remote import RemoteAsr
+
+        remote = await resources.stack.enter_async_context(aclosing(RemoteAsr(settings)))
+        return Opened(remote, settings.model, "remote")
+    from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
+
+    asr = await aside(
+        lambda: WhisperAsr(fetch_whisper(settings, resources.store), settings, resources.scheduler)
+    )
+    return Opened(asr, settings.model or DEFAULT_ASR, "cpu")

@@ -1,0 +1,59 @@
+"""Every setting, with its type, limits and default. docs/settings.md explains them."""
+
+from pathlib import Path
+
+from antiphon.settings.asr import DEFAULT_ASR, AsrSettings
+from antiphon.settings.engine import EngineSettings
+from antiphon.settings.faults import FallbackSettings, FaultSettings
+from antiphon.settings.llm import DEFAULT_LLM, DEFAULT_PROMPT, LlmSettings
+from antiphon.settings.records import BudgetSettings, LogSettings, TraceSettings
+from antiphon.settings.section import Section
+from antiphon.settings.server import ServerSettings
+from antiphon.settings.speech import SpeechSettings
+from antiphon.settings.tools import ToolSettings
+from antiphon.settings.tts import DEFAULT_VOICE, TtsSettings
+from antiphon.settings.turn import DEFAULT_TURN_MODEL, TurnSettings, WordSettings
+
+__all__ = [
+    "DEFAULT_ASR",
+    "DEFAULT_LLM",
+    "DEFAULT_PROMPT",
+    "DEFAULT_TURN_MODEL",
+    "DEFAULT_VOICE",
+    "AsrSettings",
+    "BudgetSettings",
+    "EngineSettings",
+    "FallbackSettings",
+    "FaultSettings",
+    "LlmSettings",
+    "LogSettings",
+    "ModelSettings",
+    "ServerSettings",
+    "Settings",
+    "SpeechSettings",
+    "ToolSettings",
+    "TraceSettings",
+    "TtsSettings",
+    "TurnSettings",
+    "WordSettings",
+]
+
+
+class ModelSettings(Section):
+    dir: Path | None = None
+
+
+class Settings(Section):
+    asr: AsrSettings = AsrSettings()
+    llm: LlmSettings = LlmSettings()
+    tts: TtsSettings = TtsSettings()
+    speech: SpeechSettings = SpeechSettings()
+    tools: ToolSettings = ToolSettings()
+    fallback: FallbackSettings = FallbackSettings()
+    faults: FaultSettings = FaultSettings()
+    turn: TurnSettings = TurnSettings()
+    traces: TraceSettings = TraceSettings()
+    budget: BudgetSettings = BudgetSettings()
+    server: ServerSettings = ServerSettings()
+    log: LogSettings = LogSettings()
+    models: ModelSettings = ModelSettings()

@@ -1,0 +1,29 @@
+"""The language model."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from antiphon.settings.engine import Engine, EngineSettings
+
+DEFAULT_LLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_PROMPT = (
+    "You are a helpful voice assistant. Answer in one or two short spoken sentences, "
+    "in plain words, without lists or formatting."
+)
+
+
+class LlmSettings(EngineSettings):
+    engine: Engine = "embedded"
+    system_prompt: str = DEFAULT_PROMPT
+    greeting: str = ""
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0
+    max_tokens: Annotated[int, Field(ge=1)] = 256
+    context_tokens: Annotated[int, Field(ge=256)] = 2048
+    extra_body: dict[str, object] = {}
+
+    @model_validator(mode="after")
+    def _leaves_room_for_a_prompt(self) -> Self:
+        if 2 * self.max_tokens > self.context_tokens:
+            raise ValueError("max_tokens should be at most half of context_tokens, to leave room for history")
+        return self
