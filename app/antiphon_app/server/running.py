@@ -3,8 +3,10 @@
 import asyncio
 import signal
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from types import FrameType
 
 import structlog
 import uvicorn
@@ -15,9 +17,11 @@ from antiphon.settings import ServerSettings, Settings
 from antiphon_app.server.app import Switchboard, create_app
 from antiphon_app.server.round_trip import PING_EVERY_S, TimedProtocol
 from antiphon_app.server.tls import tls_files
-from antiphon_app.startup import start_assistant
+from antiphon_app.startup import Assistant, start_assistant
 
 LONGEST_MESSAGE = 16 * 2**20  # the protocol allows 15 MiB of audio in one event
+
+Start = Callable[[Settings], AbstractAsyncContextManager[Assistant]]
 
 log = structlog.get_logger()
 
@@ -48,26 +52,40 @@ class HttpServer(uvicorn.Server):
         yield
 
 
-async def serve(settings: Settings) -> None:
+async def serve(settings: Settings, start: Start = start_assistant) -> None:
+    """Returns after a signal. Off the main thread, where signals do not come, cancel it instead."""
     switchboard = Switchboard(settings)
     server = HttpServer(switchboard)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, server.handle_exit)
-    with listen(settings.server) as listener:
+    with listen(settings.server) as listener, _signals_to(server.handle_exit):
         serving = asyncio.create_task(server.serve([listener]))
-        answering = asyncio.create_task(_answer_calls(switchboard, listener.getsockname()[1]))
-        await asyncio.wait([serving, answering], return_when=asyncio.FIRST_COMPLETED)
-        server.should_exit = True
-        await serving
-        answering.cancel()
-        with suppress(asyncio.CancelledError):
-            await answering
+        answering = asyncio.create_task(_answer_calls(switchboard, start, listener.getsockname()[1]))
+        try:
+            await asyncio.wait([serving, answering], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            server.should_exit = True
+            await asyncio.wait([serving])  # the calls end before their engines do
+            answering.cancel()
+            await asyncio.wait([answering])
+        serving.result()
+        if not answering.cancelled():
+            answering.result()
 
 
-async def _answer_calls(switchboard: Switchboard, port: int) -> None:
+@contextmanager
+def _signals_to(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+async def _answer_calls(switchboard: Switchboard, start: Start, port: int) -> None:
     host = switchboard.settings.server.host
     scheme = "https" if switchboard.settings.server.tls_cert else "http"
-    async with start_assistant(switchboard.settings) as switchboard.assistant:
+    async with start(switchboard.settings) as switchboard.assistant:
         await run_in_threadpool(int)  # its first use imports for 90 ms, which would stall a call
         log.info("ready", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
         await asyncio.Event().wait()
