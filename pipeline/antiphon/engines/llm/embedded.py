@@ -1,6 +1,7 @@
 """A small language model inside this process, which keeps its KV cache between turns."""
 
 from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -12,10 +13,11 @@ from antiphon.engines.llm.chat import ChatFormat
 from antiphon.engines.llm.decoder import Decoder
 from antiphon.engines.llm.sampling import choose, is_looping
 from antiphon.engines.llm.slots import Slot, SlotPool
+from antiphon.engines.llm.tool_markup import CallReader
 from antiphon.engines.protocols import ToolSpec
 from antiphon.engines.scheduler import Scheduler
 from antiphon.errors import ContextOverflowError, EngineError
-from antiphon.messages import Message
+from antiphon.messages import Message, ToolCall
 from antiphon.settings import LlmSettings
 
 T = TypeVar("T")
@@ -30,6 +32,7 @@ class EmbeddedLlm:
         self._scheduler = scheduler
         self._threads = min(scheduler.cores, MOST_THREADS)
         self._chat = ChatFormat(folder)
+        self.calls_tools = self._chat.calls_tools
         self._decoder = Decoder(folder, settings.context_tokens, self._threads)
         self._slots = SlotPool(self._decoder.new_cache, SLOTS, scheduler)
         # A reply is over too when the model goes on to open somebody else's turn.
@@ -39,9 +42,21 @@ class EmbeddedLlm:
 
     async def stream(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()
+    ) -> AsyncGenerator[str | ToolCall, None]:
+        """The reply, computed only as fast as it is read."""
+        reader, may_call = CallReader(), bool(tools) and self.calls_tools
+        async with aclosing(self._write(messages, tools)) as written:
+            async for text in written:
+                for piece in reader.read(text):
+                    if may_call or isinstance(piece, str):
+                        yield piece
+        for call in reader.finish() if may_call else ():
+            yield call
+
+    async def _write(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec]
     ) -> AsyncGenerator[str, None]:
-        """The reply, computed only as fast as it is read. `tools` are not offered to the model."""
-        prompt = await self._encode(messages)
+        prompt = await self._encode(messages, tools)
         # The last token is always run again: its logits are not cached.
         async with self._slots.lease(messages, prompt[:-1]) as slot:
             job.note(prompt_tokens=len(prompt), cached_tokens=len(slot.cache.tokens), output_tokens=0)
@@ -63,21 +78,21 @@ class EmbeddedLlm:
                     return
                 unread = [token]
 
-    async def prefill(self, messages: Sequence[Message]) -> None:
+    async def prefill(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> None:
         """Read a conversation so far, so that its next reply has only the newest words to read.
 
         The last message may be the user's and still grow. A later stream or prefill of the same
         conversation takes the work over, and this returns early.
         """
         listening = bool(messages) and messages[-1].role == "user"
-        prompt = (await self._encode(messages if listening else [*messages, Message("user", "")]))[:-1]
+        prompt = (await self._encode(messages if listening else [*messages, Message("user", "")], tools))[:-1]
         async with self._slots.lease(messages, prompt, gives_way=True) as slot:
             job.note(prompt_tokens=len(prompt), cached_tokens=len(slot.cache.tokens))
             while len(slot.cache.tokens) < len(prompt) and not slot.wanted:
                 await self._read_some(slot, prompt)
 
-    async def _encode(self, messages: Sequence[Message]) -> list[int]:
-        prompt = await self._scheduler.run(partial(self._chat.encode, messages))
+    async def _encode(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[int]:
+        prompt = await self._scheduler.run(partial(self._chat.encode, messages, tools))
         if len(prompt) > (room := self._decoder.context - self._max_tokens):
             raise ContextOverflowError(
                 f"the prompt has {len(prompt)} tokens and only {room} fit; shorten llm.system_prompt or "
