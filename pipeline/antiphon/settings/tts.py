@@ -19,5 +19,6 @@ class TtsSettings(EngineSettings):
     voice: str | None = None
     reference_audio: Path | None = None  # a clip of the voice to clone
     reference_text: str | None = None  # what that clip says
+    accept_licence: bool = False  # for weights that forbid commercial use
     speed: Annotated[float, Field(ge=0.25, le=4)] = 1
     pronunciations: dict[str, str] = {}

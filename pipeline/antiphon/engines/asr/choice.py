@@ -18,4 +18,4 @@ async def open_asr(settings: AsrSettings, resources: Resources) -> Opened[Asr]:
     asr = await aside(
         lambda: WhisperAsr(fetch_whisper(settings, resources.store), settings, resources.scheduler)
     )
-    return Opened(asr, settings.model or DEFAULT_ASR, "cpu")
+    return Opened(asr, settings.model or DEFAULT_ASR, asr.device)

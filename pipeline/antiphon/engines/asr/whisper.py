@@ -68,6 +68,7 @@ class WhisperAsr:
         # A pass leaves cores for another beside it. Workers share one copy of the weights.
         self._threads = min(max(scheduler.cores // 3, 1), 4)
         self._model = WhisperModel(folder, settings, self._threads, scheduler.cores // self._threads)
+        self.device = self._model.device
         self._tokens_per_second = _TOKENS_PER_SECOND.get(self._model.language or "", _OTHER_TOKENS_PER_SECOND)
 
     async def transcribe(self, audio: Samples, prefix: str = "") -> Transcript:

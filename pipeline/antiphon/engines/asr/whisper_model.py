@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
 from antiphon.engines.asr.features import FRAMES_PER_SECOND, LogMel
+from antiphon.engines.cuda import CUBLAS, SHARING, choose_device, load_libraries
 from antiphon.errors import ConfigError, ModelError
 from antiphon.settings import AsrSettings
 
@@ -31,13 +32,20 @@ class Decoded:
 
 class WhisperModel:
     def __init__(self, folder: Path, settings: AsrSettings, threads: int, workers: int) -> None:
+        self.device = choose_device("asr", settings.device, _cuda_obstacle)
         try:
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             self._model = ctranslate2.models.Whisper(
-                str(folder), compute_type="int8", intra_threads=threads, inter_threads=workers
+                str(folder),
+                self.device,
+                compute_type="int8" if self.device == "cpu" else _cuda_precision(),
+                intra_threads=threads,
+                inter_threads=workers,
             )
         except Exception as error:  # the tokenizer raises a bare Exception
             reason = str(error).strip().partition("\n")[0]
+            if "CUDA" in reason:
+                raise ModelError(f"asr: Whisper does not load on the GPU ({reason}); {SHARING}") from error
             raise ModelError(
                 f"asr.model: {folder} is not a usable Whisper model ({reason}); fetch it again"
             ) from error
@@ -135,7 +143,20 @@ class WhisperModel:
         return [self._token("startofprev"), *(token for token in tokens if token < self._end)]
 
 
+def _cuda_obstacle() -> str | None:
+    if not ctranslate2.get_cuda_device_count():
+        return "CTranslate2 cannot use this GPU; update the driver to one for CUDA 12 or later"
+    return load_libraries(*CUBLAS)
+
+
+def _cuda_precision() -> str:
+    """Not int8, which is no quicker for so short a batch and which some cards lack."""
+    return "float16" if "float16" in ctranslate2.get_supported_compute_types("cuda") else "float32"
+
+
 def _log_probability(token: int, logits: ctranslate2.StorageView) -> float:
+    if logits.device != "cpu":
+        logits = logits.to(ctranslate2.DataType.float32).to_device(ctranslate2.Device.cpu)
     scores = np.asarray(logits)
     # Tokens this far behind add nothing to the sum, and they are nearly all of the vocabulary.
     rivals = scores[scores > scores[token] - 15]

@@ -15,13 +15,14 @@ from piper import PiperConfig
 
 from antiphon.audio.pcm import Samples, level_db, silence
 from antiphon.engines.job import current_job, note
-from antiphon.engines.protocols import Speech, WordEnd
+from antiphon.engines.opening import Opened, Resources, aside
+from antiphon.engines.protocols import Speech, Tts, WordEnd
 from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.store import ModelStore
 from antiphon.engines.tts import shaping
 from antiphon.engines.tts.piper_graph import Cut, write_stages
 from antiphon.engines.tts.piper_model import Model, Stopwatch, Utterance
-from antiphon.engines.tts.piper_source import VoiceSource
+from antiphon.engines.tts.piper_source import VoiceSource, languages_of
 from antiphon.engines.tts.piper_text import FrontEnd, phrases
 from antiphon.engines.tts.traits import VoiceTraits
 from antiphon.errors import EngineError, ModelError
@@ -50,6 +51,11 @@ def fetch_voice(settings: TtsSettings, store: ModelStore) -> Path:
     return store.prepare("piper-2", voice.source, build, voice.variant)
 
 
+async def open_piper(settings: TtsSettings, resources: Resources) -> Opened[Tts]:
+    tts = await aside(lambda: PiperTts(fetch_voice(settings, resources.store), settings, resources.scheduler))
+    return Opened(tts, tts.traits.voice, "cpu")
+
+
 class PiperTts:
     def __init__(self, folder: Path, settings: TtsSettings, scheduler: Scheduler) -> None:
         prepared = json.loads((folder / "voice.json").read_text("utf-8"))
@@ -60,7 +66,9 @@ class PiperTts:
         self._rate, self._hop = config.sample_rate, config.hop_length
         self._speed = settings.speed
         self._scheduler = scheduler
-        self.traits = VoiceTraits(settings.voice or DEFAULT_VOICE, changes_speed=True)
+        self.traits = VoiceTraits(
+            settings.voice or DEFAULT_VOICE, languages=languages_of(prepared["config"]), changes_speed=True
+        )
 
     async def stream(self, text: str, context: str = "") -> AsyncGenerator[Speech, None]:
         # `context` is not needed: each phrase starts on its first sound and ends with its own pause.

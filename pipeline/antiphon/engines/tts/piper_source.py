@@ -3,6 +3,7 @@
 import re
 import zlib
 from pathlib import Path
+from typing import Any
 
 from antiphon.engines.store import Source
 from antiphon.errors import ModelError
@@ -10,6 +11,16 @@ from antiphon.settings import DEFAULT_VOICE
 
 CATALOGUE = "rhasspy/piper-voices"
 PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-([\w-]+)-(x_low|low|medium|high)")
+ESPEAK_CODES = {"cmn": "zh", "nb": "no"}  # where espeak-ng and Whisper name a language differently
+
+
+def languages_of(config: dict[str, Any]) -> frozenset[str] | None:
+    """From a voice's settings. Home-made ones often name only their espeak-ng voice."""
+    name = config.get("language", {}).get("code") or config.get("espeak", {}).get("voice")
+    if not name:
+        return None
+    code = re.split("[-_]", name.lower())[0]
+    return frozenset({ESPEAK_CODES.get(code, code)})
 
 
 class VoiceSource:
