@@ -22,6 +22,15 @@ class ModelError(AntiphonError):
 class EngineError(AntiphonError):
     """An engine failed while working. The call outlives it."""
 
+    may_pass = True  # the same request might succeed in a moment
+    blames_request = False  # the engine is sound, and other requests will succeed
+
+
+class DeadlineError(EngineError):
+    """An engine was silent for longer than a caller should wait."""
+
+    may_pass = False
+
 
 class ContextOverflowError(EngineError):
     """The prompt does not fit the language model; a shorter one may."""

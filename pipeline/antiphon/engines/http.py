@@ -23,9 +23,11 @@ QUOTE_LIMIT = 240
 class RefusalError(EngineError):
     """The server answered with an error of its own, kept whole in `body` for the adapter to interpret."""
 
-    def __init__(self, message: str, body: str) -> None:
+    def __init__(self, message: str, body: str, status: int | None = None) -> None:
         super().__init__(message)
         self.body = body
+        self.may_pass = status is None or status >= 500 or status in (408, 409, 429)
+        self.blames_request = status in (400, 413, 422)
 
 
 class Route:
@@ -76,7 +78,7 @@ class Route:
                 reason = reason.replace(secret, "***")
         reason = " ".join(reason.split())[:QUOTE_LIMIT]
         quote = f" ({reason})" if reason else ""
-        return RefusalError(str(self.failure(f"{what}{quote}; {self._fix_for(status)}")), body)
+        return RefusalError(str(self.failure(f"{what}{quote}; {self._fix_for(status)}")), body, status)
 
     async def aclose(self) -> None:
         if self._session:

@@ -3,6 +3,8 @@
 It travels in a context variable, so that the engine Protocols stay small enough to implement in ten lines.
 """
 
+import asyncio
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -37,6 +39,12 @@ class Job:
     request_id: str | None = None
     notes: Notes = field(default_factory=dict)
     voicing: Voicing = field(default_factory=Voicing)
+    alive_at: float = -math.inf  # the event loop's time at the engine's last sign of progress
+
+    @property
+    def call_id(self) -> str | None:
+        """A turn's request id is `CALL_ID-TURN`. Any other request stands for itself."""
+        return self.request_id and (self.request_id.rpartition("-")[0] or self.request_id)
 
 
 _current: ContextVar[Job] = ContextVar("job")
@@ -63,3 +71,8 @@ def adopt_job(job: Job) -> None:
 def note(**facts: str | int | float | bool) -> None:
     """Attach facts, such as token counts or retries, to this call's span in the trace."""
     current_job().notes.update(facts)
+
+
+def still_working() -> None:
+    """Put the deadline off, for an engine that is making progress but has nothing to yield yet."""
+    current_job().alive_at = asyncio.get_running_loop().time()

@@ -52,7 +52,7 @@ class Llm(Protocol):
 class Prefills(Protocol):
     """A language model that can read a conversation before it is asked to continue it."""
 
-    async def prefill(self, messages: Sequence[Message]) -> None: ...
+    async def prefill(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> None: ...
 
 
 class Tts(Protocol):

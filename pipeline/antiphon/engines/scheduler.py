@@ -18,6 +18,11 @@ from antiphon.notes import add_to
 
 T = TypeVar("T")
 
+NOTICED_WAIT_S = 0.05  # queueing for less than this is not load
+LOAD_LINGERS_S = 1.0
+OVERDUE_S = 3.0  # a step that nobody wants any more gives its cores back once it has run for this long
+LAST_WAIT_S = 1.0  # for running steps, once the scheduler is closed
+
 
 def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """The cores that this process may really use, which in a container is fewer than it can see."""
@@ -37,7 +42,13 @@ class _Step:
     job: Job
     result: asyncio.Future[Any]
     queued_at: float = field(default_factory=time.monotonic)
+    started_at: float = math.inf
+    behind_other_calls: bool = False
     over: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def shows_load(self) -> bool:
+        return self.behind_other_calls and time.monotonic() - self.queued_at >= NOTICED_WAIT_S
 
 
 class Scheduler:
@@ -48,9 +59,10 @@ class Scheduler:
         self._waiting: list[_Step] = []
         self._running: set[_Step] = set()
         self._started: queue.SimpleQueue[_Step | None] = queue.SimpleQueue()
-        # Daemon threads, unlike an executor's, do not keep a process alive behind a hung engine.
-        for number in range(self.cores):
-            threading.Thread(target=self._work, name=f"antiphon-core-{number}", daemon=True).start()
+        self._loaded_until = 0.0
+        self._closed = False
+        for _ in range(self.cores):
+            self._add_thread()
 
     async def run(self, work: Callable[[], T], cores: int = 1) -> T:
         """Run one uninterruptible step that keeps `cores` busy.
@@ -70,32 +82,68 @@ class Scheduler:
             raise
 
     def close(self) -> None:
+        """Stop the threads, and soon stop waiting for any that has hung, so that the process can exit."""
+        self._closed = True
         for _ in range(self.cores):
             self._started.put(None)
+        for step in self._running:
+            with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody waits
+                step.result.get_loop().call_later(LAST_WAIT_S, step.over.set)
+
+    def is_loaded(self) -> bool:
+        """Whether work that a caller waits for is queueing behind other calls' work, or just was."""
+        return time.monotonic() < self._loaded_until or any(step.shows_load for step in self._waiting)
+
+    def longest_step_s(self) -> float:
+        """For how long the oldest step that is still running has run."""
+        return max((time.monotonic() - step.started_at for step in self._running), default=0)
+
+    def _add_thread(self) -> None:
+        # Daemon threads, unlike an executor's, do not keep a process alive behind a hung engine.
+        threading.Thread(target=self._work, name="antiphon-core", daemon=True).start()
 
     async def _abandon(self, step: _Step) -> None:
         if step in self._waiting:
             self._waiting.remove(step)
             self._dispatch()
-        while step in self._running:
+            return
+        overdue_in_s = step.started_at + OVERDUE_S - time.monotonic()
+        writing_off = step.result.get_loop().call_later(overdue_in_s, self._write_off, step)
+        while not step.over.is_set():
             with contextlib.suppress(asyncio.CancelledError):
                 await step.over.wait()
+        writing_off.cancel()
+
+    def _write_off(self, step: _Step) -> None:
+        """Carry on without its thread, so that one hung engine does not stop the others."""
+        if step in self._running and not self._closed:
+            step.cores = 0
+            self._add_thread()
+            self._dispatch()
 
     def _dispatch(self) -> None:
-        while self._waiting:
+        while self._waiting and not self._closed:
             step = min(self._waiting, key=lambda step: step.job.urgency())
             if not self._has_room_for(step):
-                return  # nothing overtakes it, or a step that needs every core would never run
+                break  # nothing overtakes it, or a step that needs every core would never run
             self._waiting.remove(step)
-            add_to(step.job.notes, "queued_ms", (time.monotonic() - step.queued_at) * 1000)
+            step.started_at = time.monotonic()
+            add_to(step.job.notes, "queued_ms", (step.started_at - step.queued_at) * 1000)
+            if step.shows_load:
+                self._loaded_until = step.started_at + LOAD_LINGERS_S
             self._running.add(step)
             self._started.put(step)
+        calls = {step.job.call_id for step in self._running if step.cores} - {None}
+        for step in self._waiting:
+            if step.job.call_id and calls - {step.job.call_id} and step.job.urgency() <= Urgency.WAITING:
+                step.behind_other_calls = True
 
     def _has_room_for(self, step: _Step) -> bool:
-        partials = [other for other in (step, *self._running) if other.job.urgency() is Urgency.PARTIAL]
+        busy = [other for other in (step, *self._running) if other.cores]
+        partials = [other for other in busy if other.job.urgency() is Urgency.PARTIAL]
         if step in partials and len(partials) > 1:
             return False
-        return step.cores + sum(other.cores for other in self._running) <= self.cores
+        return sum(other.cores for other in busy) <= self.cores
 
     def _work(self) -> None:
         while (step := self._started.get()) is not None:
@@ -110,6 +158,10 @@ class Scheduler:
     def _finish(self, step: _Step, value: object, error: Exception | None) -> None:
         self._running.remove(step)
         step.over.set()
+        if not step.cores:
+            self._started.put(None)  # it was written off, so there is a thread too many
+        for moved_on in (step, *self._waiting):  # a queue that moves is not a silent engine
+            moved_on.job.alive_at = step.result.get_loop().time()
         if step.result.cancelled():
             pass
         elif error is None:
