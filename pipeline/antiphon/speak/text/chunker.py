@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from types import MappingProxyType
+from typing import Self
 
+from antiphon.settings import Settings
 from antiphon.speak.text.chunk import Chunk
-from antiphon.speak.text.cutting import Cutter
+from antiphon.speak.text.cutting import FEWEST_WORDS, Cutter, count_words
 from antiphon.speak.text.markup import MarkupFilter
+from antiphon.speak.text.presets import ASSISTANT, Preset, Size
 from antiphon.speak.text.verbalising import Verbaliser
+
+_SHORTEST_REST = 3  # words
 
 
 class Chunker:
@@ -18,13 +24,24 @@ class Chunker:
     """
 
     def __init__(
-        self, pronunciations: Mapping[str, str] = MappingProxyType({}), language: str = "en"
+        self,
+        pronunciations: Mapping[str, str] = MappingProxyType({}),
+        language: str = "en",
+        preset: Preset = ASSISTANT,
     ) -> None:
         language = re.split("[-_]", language.lower())[0]
         table = {" ".join(phrase.split()): said for phrase, said in pronunciations.items() if phrase.strip()}
         self._markup = MarkupFilter()
-        self._cutter = Cutter(table, language)
+        self._new_cutter = partial(Cutter, table, language)
+        self._cutter = self._new_cutter(preset.sizes)
         self._verbaliser = Verbaliser(table, language)
+        self._adapts = preset.adapts
+
+    @classmethod
+    def for_settings(cls, settings: Settings, preset: Preset = ASSISTANT) -> Self:
+        """Replies are in the caller's language, unless the voice has been given one other than English."""
+        language = settings.asr.language if settings.tts.language == "en" else settings.tts.language
+        return cls(settings.tts.pronunciations, language, preset)
 
     @property
     def thinking(self) -> bool:
@@ -33,6 +50,21 @@ class Chunker:
 
     def push(self, token: str) -> list[Chunk]:
         return self._chunks(self._cutter.push(self._markup.push(token)))
+
+    def hurry(self) -> list[Chunk]:
+        """The listener is about to run out of audio: make do with a shorter chunk, if there is a fair one."""
+        return self._chunks(self._cutter.hurry()) if self._adapts else []
+
+    def split(self, chunk: Chunk, words: int) -> list[Chunk]:
+        """`chunk` as two, the first of about `words` at most; or as it is, if that would leave a scrap."""
+        words = min(max(words, FEWEST_WORDS), count_words(chunk.written) - _SHORTEST_REST)
+        if not self._adapts or words < FEWEST_WORDS:
+            return [chunk]
+        text = chunk.written.lstrip()
+        pieces = self._new_cutter([Size(clause=words, joint=words, most=words)]).push(text)
+        if not pieces or not count_words(rest := text.removeprefix(pieces[0])) or rest == text:
+            return [chunk]
+        return self._chunks([chunk.written.removesuffix(rest), rest])
 
     def flush(self) -> list[Chunk]:
         """The model has stalled: give up the whole words held so far. More may be pushed later."""

@@ -1,40 +1,24 @@
 """Cuts clean text into pieces: a short one first, for latency, then longer ones, for prosody."""
 
-import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from antiphon.speak.text.breaks import Break, judge
 from antiphon.speak.text.chunk import HAN_AND_KANA, THAI_TO_KHMER, UNSPACED
+from antiphon.speak.text.presets import Size
 
-
-class Size(NamedTuple):
-    """How many words a piece needs before each kind of break ends it. A sentence's end always does."""
-
-    clause: int
-    joint: int
-    most: int
-    """At this many it is cut at the best break so far. If all were last resorts, at twice as many."""
-
-    def words_needed(self, kind: Break) -> float:
-        return {Break.SENTENCE: 1, Break.CLAUSE: self.clause, Break.JOINT: self.joint}.get(kind, math.inf)
-
-
-# The second piece must be synthesised before the first has played. The last size holds from then on.
-_SIZES = (
-    Size(clause=4, joint=5, most=9),
-    Size(clause=5, joint=10, most=16),
-    Size(clause=40, joint=40, most=40),
-)
-_FEWEST_WORDS = 4  # that a cut for length should leave in a piece
-_MOST_CHARACTERS = 200
+FEWEST_WORDS = 4  # that a cut for length should leave in a piece
 _LONGEST_UNBROKEN = 400
 
 # Scripts without spaces count a word for every two, or four, characters.
 _WORD = re.compile(rf"[{HAN_AND_KANA}]{{1,2}}|[{THAI_TO_KHMER}]{{1,4}}|[^\W_][^\s{UNSPACED}]*")
 _WHOLE_WORDS = re.compile(rf".*(?:(?=\s)|(?:[^\d\s][.,:…]|[?!])[\"”)]?\Z|[{UNSPACED}]\Z)", re.DOTALL)
 _OPENS_A_QUOTE = dict.fromkeys("“«(「『（", True) | dict.fromkeys("”»)」』）\n", False)
+
+
+def count_words(text: str) -> int:
+    return len(_WORD.findall(text))
 
 
 class _Place(NamedTuple):
@@ -46,7 +30,8 @@ class _Place(NamedTuple):
 
 
 class Cutter:
-    def __init__(self, unbreakable: Iterable[str], language: str) -> None:
+    def __init__(self, unbreakable: Iterable[str], language: str, sizes: Sequence[Size]) -> None:
+        self._sizes = sizes
         self._language = language
         # Every way in which a break could split a phrase.
         self._phrase_halves = [
@@ -70,6 +55,15 @@ class Cutter:
                 pieces += self._cut(position)
         return pieces
 
+    def hurry(self) -> list[str]:
+        """Cut at the best break so far, if there is a fair one with a few words before it."""
+        fair = [
+            (place.kind, place.position)
+            for place in self._places
+            if place.kind > Break.LAST_RESORT and count_words(self._text[: place.position]) >= FEWEST_WORDS
+        ]
+        return self._cut(max(fair)[1]) if fair else []
+
     def flush(self) -> list[str]:
         whole = _WHOLE_WORDS.match(self._text)
         return self._cut(whole.end()) if whole and _WORD.search(whole[0]) else []
@@ -88,7 +82,7 @@ class Cutter:
         self._text += character
 
     def _next_cut(self) -> int | None:
-        size = _SIZES[min(self._count, len(_SIZES) - 1)]
+        size = self._sizes[min(self._count, len(self._sizes) - 1)]
         while self._judged < len(self._text):
             position = self._judged + 1
             if position > _LONGEST_UNBROKEN:
@@ -96,14 +90,14 @@ class Cutter:
             if (kind := self._judge(position)) is None:
                 return None
             self._judged = position
-            if not kind or not (words := len(_WORD.findall(self._text, 0, position))):
+            if not kind or not (words := count_words(self._text[:position])):
                 continue
-            if words >= size.words_needed(kind):
+            if words >= size.words_needed(kind) or self._text.startswith("\n", position):
                 return position
-            self._places.append(_Place(words >= max(_FEWEST_WORDS, size.most // 4), kind, position))
+            self._places.append(_Place(words >= max(FEWEST_WORDS, size.most // 4), kind, position))
             best = max(self._places)
             most = size.most * (2 if best.kind is Break.LAST_RESORT else 1)
-            if words >= most or position >= _MOST_CHARACTERS:
+            if words >= most or position >= size.characters:
                 return best.position
         return None
 
