@@ -27,7 +27,7 @@ def scrape(*records):
     metrics = TurnMetrics()
     for each in records:
         metrics.observe(each)
-    return Scrape(metrics, 0, 4, {503: 1}).as_text().decode()
+    return Scrape(metrics, 0, 4, {"server_busy": 1}, {"idle_limit": 1}).as_text().decode()
 
 
 async def test_metrics_need_the_key_and_count_calls_and_turns():
@@ -48,7 +48,7 @@ async def test_metrics_need_the_key_and_count_calls_and_turns():
                 await asyncio.sleep(0.1)
                 seen = samples(await (await http.get("/metrics", headers=KEY)).text())
     assert seen["antiphon_active_calls",] == seen["antiphon_first_audio_seconds_count",] == 1
-    assert seen["antiphon_calls_refused_total", "401"] == 1
+    assert seen["antiphon_calls_refused_total", "invalid_api_key"] == 1
 
 
 @pytest.mark.virtual
@@ -87,9 +87,7 @@ def test_promtool_finds_nothing_wrong(ready):
     if not (promtool := shutil.which("promtool")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs promtool, from Debian's prometheus")
     text = (
-        scrape(record(llm=300), record(outcome="failed"))
-        if ready
-        else Scrape(None, 0, 4, {}).as_text().decode()
+        scrape(record(llm=300), record(outcome="failed")) if ready else Scrape(None, 0, 4).as_text().decode()
     )
     checked = subprocess.run(
         [promtool, "check", "metrics"], input=text, capture_output=True, text=True, timeout=30

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from antiphon.config import load_settings
-from antiphon_app.server.app import Switchboard
 from antiphon_app.server.running import HttpServer, listen
+from antiphon_app.server.switchboard import Switchboard
 from antiphon_app.startup import start_assistant
 from tests.support.engine_server import EngineServer, engine_server
 

@@ -7,8 +7,8 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from antiphon.config import load_settings
-from antiphon_app.server.app import Switchboard
 from antiphon_app.server.running import HttpServer, listen
+from antiphon_app.server.switchboard import Switchboard
 
 
 @asynccontextmanager

@@ -187,7 +187,7 @@ async def test_devices_can_be_chosen_muted_unplugged_and_put_to_sleep():
 
 async def test_the_documented_example_works_from_another_origin():
     docs = (Path(__file__).parents[2] / "docs" / "browser.md").read_text("utf-8")
-    async with typed_server() as server, browsing() as page:
+    async with typed_server("server.allowed_origins=http://127.0.0.1:*") as server, browsing() as page:
         example = re.search(r"```html\n(.*?)```", docs, re.DOTALL)[1]
 
         async def own_page(_):

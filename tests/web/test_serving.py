@@ -60,7 +60,10 @@ async def test_one_file_may_hold_both_certificate_and_key(pems):
 @pytest.mark.browser
 async def test_with_tls_a_page_that_is_not_on_localhost_can_call(pems):
     tls = f"server.tls_cert={pems / 'cert.pem'}", f"server.tls_key={pems / 'key.pem'}"
-    async with running_server(*tls) as server, browsing(ignore_https_errors=True) as page:
+    async with (
+        running_server(*tls, f"server.allowed_hosts={INSECURE_HOST}") as server,
+        browsing(ignore_https_errors=True) as page,
+    ):
         await page.goto(f"https://{INSECURE_HOST}:{server.port}")
         await type_in(page, "What time is it?")
         await expect(page.locator(".assistant .settled")).to_have_text("It is noon.")

@@ -8,4 +8,7 @@ from antiphon_app.server.running import serve
 
 
 def run(args: Namespace, settings: Settings) -> None:
+    if args.allow_no_key:
+        server = settings.server.model_copy(update={"allow_no_key": True})
+        settings = settings.model_copy(update={"server": server})
     asyncio.run(serve(settings))

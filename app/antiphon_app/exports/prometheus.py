@@ -1,7 +1,8 @@
 """Histograms and counters for `/metrics`. No label takes a value that a caller could choose."""
 
+import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -18,6 +19,7 @@ from antiphon_app.report.turns import Turn, as_turn
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.15, 0.18, 0.25, 0.3, 0.4, 0.5, 0.65, 0.8, 0.93, 1.13, 1.5, 2, 3, 5, 10)
 OUTCOMES = tuple(str(outcome) for outcome in Outcome if outcome is not Outcome.DISCARDED)
+ENGINES = ("asr", "llm", "tts")
 ENGINE_OF_SPAN = {"asr": "asr", "llm": "llm", "generation": "llm", "tts": "tts", "synthesis": "tts"}
 
 
@@ -46,9 +48,8 @@ class TurnMetrics:
             "loop_lag_ms": histogram("loop_lag", "The event loop's worst delay during a turn."),
         }
         self._turns = counter("turns", "Turns, by how they ended.", outcome=OUTCOMES)
-        self._errors = counter(
-            "errors", "Errors, by the engine at work.", engine=("asr", "llm", "tts", "other")
-        )
+        self._errors = counter("errors", "Errors, by the engine at work.", engine=(*ENGINES, "other"))
+        self._fallbacks = counter("fallbacks", "Turns that a fallback engine worked on.", engine=ENGINES)
         lines = tuple(budget_lines(BudgetSettings()))
         self._overruns = counter("over_budget", "Turns that overran a line of the budget.", line=lines)
         self._underruns = counter("underruns", "Times that a reply ran dry.", side=("server", "client"))
@@ -59,6 +60,9 @@ class TurnMetrics:
         self._turns.labels(turn.outcome if turn.outcome in OUTCOMES else "other").inc()
         if turn.error or turn.outcome == "failed":
             self._errors.labels(_failed_engine(turn)).inc()
+        fell_back = {ENGINE_OF_SPAN.get(span.name) for span in turn.spans if span.notes.get("fallback")}
+        for engine in fell_back.intersection(ENGINES):
+            self._fallbacks.labels(engine).inc()
         if turn.first_audio_ms is not None:
             self._first_audio.observe(turn.first_audio_ms / 1000)
         elif turn.outcome == "interrupted":
@@ -82,18 +86,31 @@ class Scrape(Collector):
     turns: TurnMetrics | None  # none until the engines are warm
     calls: int
     max_calls: int
-    refusals: Mapping[int, int]  # by HTTP status
+    refusals: Mapping[str, int] = field(default_factory=dict)  # by reason
+    limits_reached: Mapping[str, int] = field(default_factory=dict)  # by limit
+    is_draining: bool = False
+    is_healthy: bool = True
+    tasks: int = 0
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("antiphon_ready", "Whether the engines are warm.", self.turns is not None)
-        yield GaugeMetricFamily("antiphon_active_calls", "Calls in progress.", self.calls)
-        yield GaugeMetricFamily(
-            "antiphon_max_calls", "The most calls that are taken at once.", self.max_calls
-        )
-        refused = CounterMetricFamily("antiphon_calls_refused", "Calls turned away.", labels=["status"])
-        for status, count in self.refusals.items():
-            refused.add_metric([str(status)], count)
-        yield refused
+        for name, summary, value in (
+            ("ready", "Whether the engines are warm.", self.turns is not None),
+            ("healthy", "Whether no engine has hung.", self.is_healthy),
+            ("draining", "Whether it is waiting for its calls to end, to stop.", self.is_draining),
+            ("active_calls", "Calls in progress.", self.calls),
+            ("max_calls", "The most calls that are taken at once.", self.max_calls),
+            ("tasks", "Tasks on the event loop.", self.tasks),
+            ("threads", "Python's threads.", threading.active_count()),
+        ):
+            yield GaugeMetricFamily(f"antiphon_{name}", summary, value)
+        for name, summary, label, counts in (
+            ("calls_refused", "Calls turned away.", "reason", self.refusals),
+            ("limits_reached", "Times that a limit ended or slowed a call.", "limit", self.limits_reached),
+        ):
+            counter = CounterMetricFamily(f"antiphon_{name}", summary, labels=[label])
+            for kind, count in counts.items():
+                counter.add_metric([kind], count)
+            yield counter
         if self.turns:
             yield from self.turns.registry.collect()
 

@@ -1,12 +1,12 @@
 """Runs the server: the port opens at once, and calls are taken once the engines are warm."""
 
 import asyncio
+import ipaddress
 import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
-from types import FrameType
 
 import structlog
 import uvicorn
@@ -14,12 +14,13 @@ from starlette.concurrency import run_in_threadpool
 
 from antiphon.errors import ConfigError
 from antiphon.settings import ServerSettings, Settings
-from antiphon_app.server.app import Switchboard, create_app
-from antiphon_app.server.round_trip import PING_EVERY_S, TimedProtocol
+from antiphon_app.server.app import create_app
+from antiphon_app.server.limits import LONGEST_MESSAGE
+from antiphon_app.server.round_trip import PING_EVERY_S
+from antiphon_app.server.sockets import ImpatientProtocol
+from antiphon_app.server.switchboard import Switchboard
 from antiphon_app.server.tls import tls_files
 from antiphon_app.startup import Assistant, start_assistant
-
-LONGEST_MESSAGE = 16 * 2**20  # the protocol allows 15 MiB of audio in one event
 
 Start = Callable[[Settings], AbstractAsyncContextManager[Assistant]]
 
@@ -32,10 +33,10 @@ class HttpServer(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 create_app(switchboard),
-                ws=TimedProtocol,
+                ws=ImpatientProtocol,
                 ws_ping_interval=PING_EVERY_S,
                 ws_ping_timeout=60,
-                ws_max_size=LONGEST_MESSAGE,
+                ws_max_size=2 * LONGEST_MESSAGE,  # up to here a message gets an error, and the call goes on
                 ws_per_message_deflate=False,
                 ssl_certfile=cert,
                 ssl_keyfile=key,
@@ -54,14 +55,27 @@ class HttpServer(uvicorn.Server):
 
 async def serve(settings: Settings, start: Start = start_assistant) -> None:
     """Returns after a signal. Off the main thread, where signals do not come, cancel it instead."""
+    _refuse_to_stand_open(settings.server)
     switchboard = Switchboard(settings)
-    server = HttpServer(switchboard)
-    with listen(settings.server) as listener, _signals_to(server.handle_exit):
+    server, signalled = HttpServer(switchboard), asyncio.Event()
+
+    def stop(number: int) -> None:
+        is_patient = number == signal.SIGTERM and not signalled.is_set()
+        within_s = settings.server.drain_s if is_patient else 0
+        log.info("stopping", calls=switchboard.calls, within_s=within_s)
+        switchboard.close_within(within_s)
+        signalled.set()
+
+    with listen(settings.server) as listener, _signals_to(stop):
         serving = asyncio.create_task(server.serve([listener]))
         answering = asyncio.create_task(_answer_calls(switchboard, start, listener.getsockname()[1]))
+        draining = asyncio.create_task(_drain(switchboard, signalled))
         try:
-            await asyncio.wait([serving, answering], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([serving, answering, draining], return_when=asyncio.FIRST_COMPLETED)
         finally:
+            switchboard.close_within(0)
+            signalled.set()
+            await asyncio.wait([draining])
             server.should_exit = True
             await asyncio.wait([serving])  # the calls end before their engines do
             answering.cancel()
@@ -71,15 +85,34 @@ async def serve(settings: Settings, start: Start = start_assistant) -> None:
             answering.result()
 
 
+def _refuse_to_stand_open(settings: ServerSettings) -> None:
+    try:
+        is_loopback = ipaddress.ip_address(settings.host).is_loopback
+    except ValueError:
+        is_loopback = settings.host.lower() == "localhost"
+    if not (is_loopback or settings.api_key or settings.allow_no_key):
+        raise ConfigError(
+            f"on {settings.host or 'every address'}, anyone on the network could call and read the traces; "
+            "set server.api_key, or pass --allow-no-key (server.allow_no_key)"
+        )
+
+
 @contextmanager
-def _signals_to(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+def _signals_to(handler: Callable[[int], None]) -> Iterator[None]:
+    """Windows has no `loop.add_signal_handler`."""
+    loop = asyncio.get_running_loop()
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handler) for number in numbers}
+    before = {n: signal.signal(n, lambda n, _: loop.call_soon_threadsafe(handler, n)) for n in numbers}
     try:
         yield
     finally:
         for number, earlier in before.items():
             signal.signal(number, earlier)
+
+
+async def _drain(switchboard: Switchboard, signalled: asyncio.Event) -> None:
+    await signalled.wait()
+    await switchboard.drained()
 
 
 async def _answer_calls(switchboard: Switchboard, start: Start, port: int) -> None:

@@ -9,6 +9,7 @@ from websockets.http11 import Response
 from yarl import URL
 
 from antiphon.engines.http import proxy_for
+from antiphon_app.server.limits import LONGEST_MESSAGE
 from antiphon_app.terminal.errors import CallError
 
 ROUTE = "/v1/realtime"
@@ -42,6 +43,7 @@ async def dial(url: URL, api_key: SecretStr | None) -> ClientConnection:
             additional_headers={"Authorization": f"Bearer {key}"} if key else None,
             proxy=proxy_for(url.with_scheme("https" if url.scheme == "wss" else "http")),
             compression=None,
+            max_size=LONGEST_MESSAGE,
             open_timeout=PATIENCE_S,
             ping_interval=PATIENCE_S / 2,
             ping_timeout=PATIENCE_S,
@@ -59,10 +61,14 @@ async def dial(url: URL, api_key: SecretStr | None) -> ClientConnection:
 
 
 def _refusal(response: Response, sent_key: bool) -> str:
+    if b"client_secret_expired" in response.body:
+        return "says that the client secret has expired; get a new one"
     if response.status_code == 401:
         return f"{'refused the key' if sent_key else 'needs a key'}; set server.api_key to the server's"
     if b"server_starting" in response.body:
         return "is still loading its models; try again in a moment"
     if b"server_busy" in response.body:
         return "is busy with all the calls it can take; try again soon, or raise its server.max_calls"
+    if response.status_code == 503:
+        return "is not taking calls just now; try again in a moment"
     return f"answered {response.status_code}; check that --url names an Antiphon server's {ROUTE}"

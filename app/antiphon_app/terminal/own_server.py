@@ -15,16 +15,20 @@ from antiphon.settings import ServerSettings, Settings
 from antiphon_app.terminal.dialling import call_url
 from antiphon_app.terminal.errors import CallError, ServerLostError
 
-STOP_WITHIN_S = 3.0
+STOP_WITHIN_S = 1.6
 
 
 @contextmanager
-def own_server(settings: Settings) -> Iterator[tuple[URL, SecretStr]]:
+def own_server(settings: Settings, log_name: str = "talk.log") -> Iterator[tuple[URL, SecretStr]]:
     """Yields its address and key once it is ready. Until then its progress goes to standard error."""
-    key = SecretStr(secrets.token_urlsafe())  # any web page could reach an open loopback port
-    settings = settings.model_copy(update={"server": ServerSettings(port=0, api_key=key)})
+    key = SecretStr(secrets.token_urlsafe())  # this computer's other users could reach an open loopback port
+    # Nobody else waits for a line here, so a call may be as long and as quiet as it likes.
+    server = ServerSettings(
+        port=0, api_key=key, max_calls=settings.server.max_calls, max_call_s=0, max_idle_s=0
+    )
+    settings = settings.model_copy(update={"server": server})
     child = subprocess.Popen(
-        [sys.executable, "-P", "-m", "antiphon_app.terminal.server_process"],
+        [sys.executable, "-P", "-m", "antiphon_app.terminal.server_process", log_name],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=sys.stderr,

@@ -18,11 +18,11 @@ import platformdirs
 from antiphon.errors import AntiphonError
 from antiphon.settings import Settings
 from antiphon_app.logs import configure_logs
-from antiphon_app.server.app import Switchboard
 from antiphon_app.server.running import HttpServer, listen
+from antiphon_app.server.switchboard import Switchboard
 from antiphon_app.startup import start_assistant
 
-STOP_WITHIN_S = 2.0
+STOP_WITHIN_S = 1.4
 
 
 def main() -> None:
@@ -32,12 +32,12 @@ def main() -> None:
     settings: Settings = pickle.load(sys.stdin.buffer)
     configure_logs(settings.log)
     try:
-        asyncio.run(_serve(settings))
+        asyncio.run(_serve(settings, log_name=sys.argv[1]))
     except AntiphonError as error:
         _answer(error=str(error))
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: Settings, log_name: str) -> None:
     switchboard = Switchboard(settings)
     server = HttpServer(switchboard)
 
@@ -55,14 +55,14 @@ async def _serve(settings: Settings) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
     async with start_assistant(settings) as switchboard.assistant:
         with listen(settings.server) as listener:
-            _answer(port=listener.getsockname()[1], log=_move_log_to_file(settings))
+            _answer(port=listener.getsockname()[1], log=_move_log_to_file(settings, log_name))
             await server.serve([listener])
 
 
-def _move_log_to_file(settings: Settings) -> str:
+def _move_log_to_file(settings: Settings, name: str) -> str:
     """From here on the terminal belongs to the view."""
     try:
-        path = str(platformdirs.user_log_path("antiphon", False, ensure_exists=True) / "talk.log")
+        path = str(platformdirs.user_log_path("antiphon", False, ensure_exists=True) / name)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     except OSError:
         descriptor, path = tempfile.mkstemp(".log", "antiphon-")

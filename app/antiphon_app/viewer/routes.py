@@ -1,4 +1,4 @@
-"""Serves the viewer at `/traces`. The page itself is public; its turns and recordings need the key."""
+"""Serves the viewer at `/traces`. The page itself holds nothing; its turns and recordings need the key."""
 
 import hmac
 import itertools
@@ -17,16 +17,21 @@ from antiphon.errors import AntiphonError
 from antiphon.settings import Settings
 from antiphon.trace.budget import budget_lines
 from antiphon_app.report.reading import parse
+from antiphon_app.server.bodies import read_body
+from antiphon_app.server.refusals import WRONG_KEY
 from antiphon_app.viewer.advice import sentence
 from antiphon_app.viewer.document import document
 from antiphon_app.viewer.feed import MOST_TURNS, Feed
 from antiphon_app.viewer.recordings import find_recording
 
-HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",  # another site's audio element sends no Origin
+}
 COOKIE = "antiphon_recordings"  # an audio element cannot send the key in a header
 RECORDS_PER_STEP = 20  # a step holds the interpreter for about a millisecond, while calls are being paced
 ADVISED_TURNS = 40  # few, for the same reason
-LONGEST_BODY = 2**21
 
 Cursor = dict[str, Annotated[int, msgspec.Meta(ge=0)]]
 
@@ -37,19 +42,14 @@ def viewer_routes(settings: Settings, has_key: Callable[[Request], bool]) -> lis
     ticket = hmac.new(key.get_secret_value().encode(), COOKIE.encode(), "sha256").hexdigest() if key else ""
     budget = budget_lines(settings.budget)
 
-    def admit(request: Request) -> None:
-        if not has_key(request):
-            raise HTTPException(401, "Send the server's api_key as a bearer token.")
-
     def page(_: Request) -> Response:
         live = document(live=True)
         policy = {"Content-Security-Policy": f"{live.policy}; frame-ancestors 'none'"}
         return HTMLResponse(live.opening + live.closing, headers=HEADERS | policy)
 
     async def turns(request: Request) -> Response:
-        admit(request)
         try:
-            cursor = msgspec.json.decode(await _body(request), type=Cursor)
+            cursor = msgspec.json.decode(await read_body(request), type=Cursor)
         except ValueError:
             raise HTTPException(400, "Send the cursor of the last answer, or {}.") from None
         body = _encode(Feed(settings.traces.dir, cursor), budget)
@@ -60,13 +60,13 @@ def viewer_routes(settings: Settings, has_key: Callable[[Request], bool]) -> lis
 
     async def advice(request: Request) -> Response:
         """The page sends back the turns that pass its filters, as JSON Lines."""
-        admit(request)
-        advised = await run_in_threadpool(_advise, await _body(request), budget)
+        advised = await run_in_threadpool(_advise, await read_body(request), budget)
         return JSONResponse({"sentence": advised}, headers=HEADERS)
 
     def recording(request: Request) -> Response:
-        if not hmac.compare_digest(request.cookies.get(COOKIE, "").encode(), ticket.encode()):
-            admit(request)
+        has_ticket = hmac.compare_digest(request.cookies.get(COOKIE, "").encode(), ticket.encode())
+        if not (has_ticket or has_key(request)):
+            return WRONG_KEY.response()
         path = find_recording(settings.traces.dir.expanduser(), f"recordings/{request.path_params['name']}")
         if not path:
             raise HTTPException(404, "No such recording.")
@@ -78,15 +78,6 @@ def viewer_routes(settings: Settings, has_key: Callable[[Request], bool]) -> lis
         Route("/traces/advice", advice, methods=["POST"]),
         Route("/traces/recordings/{name}", recording),
     ]
-
-
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > LONGEST_BODY:
-            raise HTTPException(413)
-    return bytes(body)
 
 
 def _advise(body: bytes, budget: dict[str, float]) -> str:

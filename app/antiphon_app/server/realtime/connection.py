@@ -1,49 +1,94 @@
-"""One WebSocket, joined to one session."""
+"""One WebSocket, joined to one session, within the limits."""
 
 import asyncio
-import json
-from contextlib import suppress
 
 import structlog
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.websockets import WebSocket
 
-from antiphon.call.ids import new_id
-from antiphon_app.server.realtime.client_events import Json
+from antiphon_app.server import limits
+from antiphon_app.server.client_secrets import Grant
+from antiphon_app.server.limits import AudioRate, Deadlines, Limit
+from antiphon_app.server.outbox import Outbox
+from antiphon_app.server.realtime.client_events import Json, SessionFields
 from antiphon_app.server.realtime.exchange import Exchange
+from antiphon_app.server.realtime.server_events import error_event
 from antiphon_app.server.round_trip import round_trip_s
-from antiphon_app.startup import Assistant
+from antiphon_app.server.switchboard import Switchboard
 
 log = structlog.get_logger()
 
 
 class Connection:
-    def __init__(self, socket: WebSocket, assistant: Assistant) -> None:
-        self._socket = socket
-        self._session = assistant.new_session(lambda: round_trip_s(socket))
-        self._exchange = Exchange(self._session, assistant.settings, None)
+    def __init__(self, socket: WebSocket, switchboard: Switchboard, grant: Grant | None) -> None:
+        assert switchboard.assistant
+        settings = switchboard.assistant.settings
+        self._socket, self._switchboard = socket, switchboard
+        self._now = asyncio.get_running_loop().time
+        self._outbox = Outbox(socket)
+        self._deadlines = Deadlines(settings.server, grant.max_call_s if grant else None, self._now())
+        self._session = switchboard.assistant.new_session(lambda: round_trip_s(socket))
+        preset = SessionFields.model_validate(grant.session) if grant else None
+        self._exchange = Exchange(self._session, settings, preset)
 
     async def run(self) -> None:
         structlog.contextvars.bind_contextvars(call=self._session.id)
         log.info("call started")
-        await self._send(self._exchange.opening())
+        self._outbox.add(self._exchange.opening())
         try:
             async with asyncio.TaskGroup() as tasks:
-                sending = tasks.create_task(self._send_events())
-                while (message := await self._socket.receive())["type"] == "websocket.receive":
-                    for answer in await self._exchange.receive(
-                        message.get("text") or message.get("bytes") or ""
-                    ):
-                        await self._send(answer)
-                sending.cancel()
+                sending = tasks.create_task(self._outbox.keep_sending())
+                tasks.create_task(self._relay_events())  # until the session's last
+                endings = [tasks.create_task(self._receive()), tasks.create_task(self._watch())]
+                first, _ = await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+                for task in (sending, *endings):
+                    task.cancel()
+                await self._session.close()
         finally:
             await self._session.close()
             log.info("call ended")
+        if limit := first.pop().result():
+            await self._outbox.close(self._report(limit), limit)
 
-    async def _send_events(self) -> None:
+    async def _receive(self) -> Limit | None:
+        """Returns when the client hangs up."""
+        rate, was_slowed = AudioRate(self._now()), False
+        while (received := await self._socket.receive())["type"] == "websocket.receive":
+            message = received.get("text") or received.get("bytes") or ""
+            before_s = self._exchange.audio_received_s
+            await self._answer(message)
+            if self._outbox.has_overflowed:
+                return limits.UNREAD
+            wait_s = rate.wait_s(self._now(), self._exchange.audio_received_s - before_s, len(message))
+            if wait_s and not was_slowed:
+                was_slowed = True
+                self._outbox.add(self._report(limits.TOO_FAST))
+            await asyncio.sleep(wait_s)  # even of 0, so that a flood takes turns with the other calls
+        return None
+
+    async def _answer(self, message: str | bytes) -> None:
+        if len(message) > limits.LONGEST_MESSAGE:
+            self._outbox.add(self._report(limits.TOO_LARGE))
+            return
+        for answer in await self._exchange.receive(message):
+            self._outbox.add(answer)
+
+    async def _relay_events(self) -> None:
         async for event in self._exchange.events():
-            await self._send(event)
+            self._deadlines.active_at = self._now()
+            self._outbox.add(event)
 
-    async def _send(self, event: Json) -> None:
-        # A closed socket ends the call through `receive`, which sees it too.
-        with suppress(WebSocketDisconnect, RuntimeError):
-            await self._socket.send_text(json.dumps({"event_id": new_id("event"), **event}))
+    async def _watch(self) -> Limit | None:
+        """Returns when a limit ends the call."""
+        while not self._outbox.has_overflowed:
+            await asyncio.sleep(limits.CHECK_EVERY_S)
+            if limit := self._deadlines.passed(
+                self._now(), self._session.is_idle, self._switchboard.closes_at
+            ):
+                return limit
+        return limits.UNREAD
+
+    def _report(self, limit: Limit) -> Json:
+        self._switchboard.limits_reached[limit.code] += 1
+        log.info("limit reached", limit=limit.code)
+        kind = "server_error" if limit is limits.STOPPING else "invalid_request_error"
+        return error_event(kind, limit.code, limit.message)

@@ -4,6 +4,7 @@ const MESSAGES = {
   microphone_missing: "Plug in a microphone, or close the program that is holding it.",
   speaker_failed: "The browser could not play sound. Check the output device.",
   invalid_api_key: "Enter the key that was set as server.api_key.",
+  client_secret_failed: "The page could not get a client secret. Try again.",
   server_starting: "The server is still loading its models. The call starts when they are ready.",
   server_busy: "The server is taking all the calls it can. Try again soon, or raise server.max_calls.",
   server_down: "Check that antiphon serve is running, and that this device can reach it.",

@@ -3,11 +3,14 @@ import { CallError } from "./errors.js";
 const PATIENCE_MS = 5000;
 const RETRY_MS = [250, 500, 1000, 2000];
 const MOST_RETRIES = 30; // about a minute, in which a server can restart
+const ENDINGS = ["idle_limit", "call_length_limit"]; // coming back would defeat them
+const LASTING_REFUSALS = ["invalid_api_key", "client_secret_expired", "origin_not_allowed", "host_not_allowed"];
 
 /** A WebSocket that says why it was refused, notices when it has died, and comes back. */
 export class Link {
   #url;
-  #key;
+  #apiKey;
+  #key = "";
   #on;
   #socket = null;
   #watch;
@@ -16,13 +19,13 @@ export class Link {
   /** `on` has `opened()`, `event(event)`, `dropped()`, `waiting(error)` and `failed(error)`. */
   constructor(url, apiKey, on) {
     this.#url = new URL(url, location.href).href.replace(/^http/, "ws");
-    // A subprotocol may hold only a few kinds of character.
-    this.#key = encodeURIComponent(apiKey).replaceAll("(", "%28").replaceAll(")", "%29");
+    this.#apiKey = apiKey;
     this.#on = on;
   }
 
   /** Waits for a server that is starting; any other refusal is thrown. */
   async open() {
+    await this.#fetchKey();
     while (!this.#closed && !(await this.#connect())) {
       const refusal = await this.#refusal();
       if (refusal?.code === "server_starting") {
@@ -47,6 +50,17 @@ export class Link {
     this.#abandon();
   }
 
+  async #fetchKey() {
+    let key = this.#apiKey;
+    try {
+      if (typeof key === "function") key = await key();
+    } catch (cause) {
+      throw Object.assign(new CallError("client_secret_failed"), { cause });
+    }
+    // A subprotocol may hold only a few kinds of character.
+    this.#key = encodeURIComponent(key).replaceAll("(", "%28").replaceAll(")", "%29");
+  }
+
   #connect() {
     const protocols = this.#key ? ["realtime", `openai-insecure-api-key.${this.#key}`] : ["realtime"];
     const socket = (this.#socket = new WebSocket(this.#url, protocols));
@@ -67,7 +81,11 @@ export class Link {
     socket.onclose = () => this.#reconnect();
     socket.onmessage = ({ data }) => {
       quiet = 0;
-      this.#on.event(JSON.parse(data));
+      const event = JSON.parse(data);
+      const { code, message } = event.error ?? {};
+      if (ENDINGS.includes(code)) this.#on.failed(new CallError(code, message));
+      else if (code === "server_stopping") this.#reconnect();
+      else this.#on.event(event);
     };
     // After sleep or a change of network a dead socket still looks open, and a page cannot send a ping.
     // An empty update is always answered.
@@ -80,21 +98,25 @@ export class Link {
   async #reconnect() {
     this.#abandon();
     this.#on.dropped();
-    let refusal;
-    for (let tries = 0; tries < MOST_RETRIES && refusal?.code !== "invalid_api_key"; tries++) {
+    let error = new CallError("connection_lost");
+    for (let tries = 0; tries < MOST_RETRIES && !this.#closed; tries++) {
       await sleep(RETRY_MS[tries] ?? RETRY_MS.at(-1));
       // Asking first spares the socket, whose every failure makes a browser delay the next attempt.
-      refusal = await this.#refusal();
+      const refusal = await this.#fetchKey().then(() => this.#refusal(), (failure) => failure);
       if (this.#closed || (!refusal && (await this.#connect()))) return;
+      if (LASTING_REFUSALS.includes(refusal?.code)) {
+        error = refusal;
+        break;
+      }
     }
-    const error = refusal?.code === "invalid_api_key" ? refusal : new CallError("connection_lost");
     if (!this.#closed) this.#on.failed(error);
   }
 
-  /** A page cannot read a refused handshake, but a plain GET is refused in the same way. */
+  /** A page cannot read a refused handshake, but a plain request is refused in the same way. */
   async #refusal() {
     try {
       const response = await fetch(this.#url.replace(/^ws/, "http"), {
+        method: "OPTIONS", // unlike a GET, it carries Origin even to the page's own server
         headers: this.#key ? { Authorization: `Bearer ${this.#key}` } : {},
         signal: AbortSignal.timeout(PATIENCE_MS),
         cache: "no-store",

@@ -1,0 +1,73 @@
+"""What one call may take. Each limit ends or slows only the call that reaches it."""
+
+import math
+from dataclasses import dataclass
+
+from antiphon.settings import ServerSettings
+
+LONGEST_MESSAGE = 16 * 2**20  # the protocol allows 15 MiB of audio in one event
+LONGEST_BURST_S = 360  # of audio: a little more than such an event holds
+FASTEST_AUDIO = 8  # times real time, once the burst is spent
+AUDIO_BYTES_PER_S = 64_000  # in base64. Other messages are weighed as though they were audio
+MOST_UNREAD = 4 * 2**20  # a minute of speech, on top of what the network holds
+LAST_TURN_S = 15  # how long before the server closes that a call is ended at its next silence
+LAST_REPLY_S = 5  # how long a turn may outlast the call's length
+CHECK_EVERY_S = 0.05
+
+POLICY_VIOLATION, SERVICE_RESTART = 1008, 1012  # WebSocket close codes
+
+
+@dataclass(frozen=True)
+class Limit:
+    code: str
+    message: str
+    close_code: int = POLICY_VIOLATION
+
+
+TOO_LARGE = Limit(
+    "message_too_large",
+    f"A message may be {LONGEST_MESSAGE // 2**20} MiB, so that one was ignored. Send it in smaller pieces.",
+)
+TOO_FAST = Limit(
+    "audio_rate_limit",
+    f"After a burst of {LONGEST_BURST_S} s, audio is read at {FASTEST_AUDIO} times real time. None is lost.",
+)
+UNREAD = Limit(
+    "output_limit",
+    f"The call was ended with {MOST_UNREAD // 2**20} MiB of events unread. Read them as they come.",
+)
+IDLE = Limit("idle_limit", "The call was ended because nobody had spoken for as long as server.max_idle_s.")
+TOO_LONG = Limit("call_length_limit", "The call was ended because it had lasted as long as max_call_s.")
+STOPPING = Limit("server_stopping", "The call was ended because the server is stopping.", SERVICE_RESTART)
+LIMITS = tuple(limit.code for limit in (TOO_LARGE, TOO_FAST, UNREAD, IDLE, TOO_LONG, STOPPING))
+
+
+class Deadlines:
+    """When a call must end. A turn under way is given time to finish."""
+
+    def __init__(self, settings: ServerSettings, max_call_s: float | None, now: float) -> None:
+        self._ends_at = now + min(settings.max_call_s or math.inf, max_call_s or math.inf)
+        self._max_idle_s = settings.max_idle_s or math.inf
+        self.active_at = now
+
+    def passed(self, now: float, is_quiet: bool, server_closes_at: float) -> Limit | None:
+        if not is_quiet:
+            self.active_at = now
+        if now >= self._ends_at + (0 if is_quiet else LAST_REPLY_S):
+            return TOO_LONG
+        if now >= server_closes_at - (LAST_TURN_S if is_quiet else 0):
+            return STOPPING
+        return IDLE if now - self.active_at >= self._max_idle_s else None
+
+
+class AudioRate:
+    """A token bucket, in seconds of audio."""
+
+    def __init__(self, now: float) -> None:
+        self._full_at = now
+
+    def wait_s(self, now: float, audio_s: float, message_size: int) -> float:
+        """How long to leave the next message unread, after this one."""
+        cost_s = max(audio_s, message_size / AUDIO_BYTES_PER_S)
+        self._full_at = max(self._full_at, now) + cost_s / FASTEST_AUDIO
+        return max(0, self._full_at - now - LONGEST_BURST_S / FASTEST_AUDIO)
