@@ -6,11 +6,11 @@ from contextlib import closing
 import pytest
 
 from antiphon.engines.job import Job, Urgency, working_on
-from antiphon.engines.scheduler import Scheduler, cpu_quota
+from antiphon.engines.scheduler import NOTICED_WAIT_S, Scheduler, cpu_quota
 
 
-async def submit(scheduler, work, urgency=Urgency.NORMAL, cores=1):
-    with working_on(Job(lambda: urgency)):
+async def submit(scheduler, work, urgency=Urgency.NORMAL, cores=1, request_id=None):
+    with working_on(Job(lambda: urgency, request_id)):
         task = asyncio.create_task(scheduler.run(work, cores))
     await asyncio.sleep(0)
     return task
@@ -58,6 +58,37 @@ async def test_cancelling_drops_a_queued_step_and_outlasts_a_running_one():
         await asyncio.wait([running])
         assert await scheduler.run(lambda: "next") == "next"
     assert running.cancelled() and not ran
+
+
+@pytest.mark.parametrize(
+    ("waiting", "urgency", "is_load"),
+    [("b-1", Urgency.WAITING, True), ("a-2", Urgency.WAITING, False), ("b-1", Urgency.PARTIAL, False)],
+)
+async def test_load_is_a_caller_waiting_behind_another_calls_work(waiting, urgency, is_load):
+    gate = threading.Event()
+    with closing(Scheduler(1)) as scheduler:
+        tasks = [await submit(scheduler, gate.wait, request_id="a-1")]
+        assert not scheduler.is_loaded()
+        tasks.append(await submit(scheduler, int, urgency, request_id=waiting))
+        await asyncio.sleep(2 * NOTICED_WAIT_S)
+        assert scheduler.is_loaded() == is_load
+        gate.set()
+        await asyncio.gather(*tasks)
+
+
+async def test_each_step_that_ends_is_a_sign_of_life_for_those_that_queue():
+    gates = [threading.Event(), threading.Event()]
+    with closing(Scheduler(1)) as scheduler:
+        tasks = [await submit(scheduler, gate.wait) for gate in gates]
+        with working_on(Job()) as job:
+            tasks.append(asyncio.create_task(scheduler.run(int)))
+        await asyncio.sleep(0)
+        queued_at = asyncio.get_running_loop().time()
+        gates[0].set()
+        await tasks[0]
+        assert job.alive_at >= queued_at
+        gates[1].set()
+        await asyncio.gather(*tasks)
 
 
 async def test_a_steps_exception_reaches_its_caller(scheduler):
