@@ -26,10 +26,11 @@ async def test_the_most_urgent_step_runs_first():
     assert order == list(Urgency)
 
 
-async def test_partials_hold_at_most_one_core(scheduler):
+@pytest.mark.parametrize("unhurried", [Urgency.PARTIAL, Urgency.BACKGROUND])
+async def test_work_that_nobody_waits_for_leaves_a_core_free(scheduler, unhurried):
     order, gate = [], threading.Event()
-    first = await submit(scheduler, gate.wait, Urgency.PARTIAL)
-    second = await submit(scheduler, lambda: order.append("partial"), Urgency.PARTIAL)
+    first = await submit(scheduler, gate.wait, unhurried)
+    second = await submit(scheduler, lambda: order.append("partial"), unhurried)
     await (await submit(scheduler, lambda: order.append("final"), Urgency.WAITING))
     assert order == ["final"]
     gate.set()

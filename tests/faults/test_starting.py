@@ -56,6 +56,19 @@ async def test_start_up_stops_when_a_stage_has_no_engine_that_works():
                 pass
 
 
+async def test_the_apology_can_be_said_with_every_voice_down():
+    async with (
+        two_servers("faults.apology=Oops.") as (first, second, settings),
+        open_engines(settings) as engines,
+    ):
+        first.speech = second.speech = refusal(500, "gone")
+        with pytest.raises(EngineError):
+            await anext(engines.tts.stream("Anything else."))
+        asked = len(first.requests + second.requests)
+        assert [speech async for speech in engines.tts.stream("Oops.")]
+        assert len(first.requests + second.requests) == asked
+
+
 async def test_a_fallback_listens_for_the_primarys_language():
     async with two_servers("asr.language=de") as (first, second, settings), open_engines(settings) as engines:
         first.transcription, second.transcription = refusal(500, "no"), transcription("Guten Tag")

@@ -20,6 +20,7 @@ from antiphon.engines.trials import warm
 from antiphon.engines.tts.traits import VoiceTraits, traits_of
 from antiphon.listen.silero import Silero
 from antiphon.settings import Settings
+from antiphon.speak.phrases import with_phrase_cache
 from antiphon.tools.toolbox import Toolbox
 from antiphon.trace.vitals import Vitals
 
@@ -57,7 +58,8 @@ async def open_engines(settings: Settings, own: OwnEngines | None = None) -> Asy
     async with open_resources(settings) as resources:
         stages = await open_stages(settings, resources, vars(own or OwnEngines()))
         llm = DependableLlm(failover_for(stages["llm"], resources))
-        tts = _voice(stages["tts"], resources)
+        phrases = [settings.llm.greeting, settings.turn.reprompt, settings.faults.apology]
+        tts = await _voice(stages["tts"], resources, phrases)
         yield Engines(
             GuardedAsr(DependableAsr(failover_for(stages["asr"], resources))),
             llm,
@@ -77,7 +79,7 @@ async def open_voice(settings: Settings, own: Tts | None = None) -> AsyncIterato
     """The voice alone, warm, with its deadline, fallback and phrase cache."""
     async with open_resources(settings) as resources:
         stages = await open_stages(settings, resources, {"tts": own})
-        yield _voice(stages["tts"], resources)
+        yield await _voice(stages["tts"], resources)
 
 
 @asynccontextmanager
@@ -94,10 +96,12 @@ def trouble_in(scheduler: Scheduler, settings: Settings) -> str | None:
     return f"an embedded engine has been stuck in one step for {seconds:.0f} s; restart the process"
 
 
-def _voice(posts: Sequence[Post], resources: Resources) -> Tts:
+async def _voice(posts: Sequence[Post], resources: Resources, phrases: Sequence[str] = ()) -> Tts:
+    """Each voice has its own cache, inside its breaker, so `phrases` can be said with every voice down."""
+    cached = [await with_phrase_cache(p.engine, p.settings, [] if p.fault else phrases) for p in posts]
     # A server's voice costs this machine nothing, so there is no load to take off it.
     is_loaded = (lambda: False) if posts[0].section.is_remote else resources.scheduler.is_loaded
-    return DependableTts(failover_for(posts, resources), is_loaded)
+    return DependableTts(failover_for(posts, resources, cached), is_loaded)
 
 
 async def _open_turn_model(settings: Settings, resources: Resources) -> TurnModel | None:

@@ -5,12 +5,12 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import TypeVar
 
-from antiphon.engines.job import Job, adopt_job
+from antiphon.engines.job import Job, Urgency, adopt_job
 from antiphon.errors import DeadlineError, EngineError
 
 T = TypeVar("T")
 
-MOST_DEADLINES = 4  # how long an engine that shows signs of life may go without any output
+MOST_DEADLINES = 4  # how long a caller waits for an engine that shows signs of life but gives nothing
 
 
 class Deadline:
@@ -59,7 +59,9 @@ class Deadline:
         now = asyncio.get_running_loop().time
         asked_at = now()
         while pieces.empty():
-            due = min(max(asked_at, job.alive_at) + allowed_s, asked_at + MOST_DEADLINES * allowed_s)
+            due = max(asked_at, job.alive_at) + allowed_s
+            if job.urgency() < Urgency.PARTIAL:  # less urgent work is meant to queue for as long as it takes
+                due = min(due, asked_at + MOST_DEADLINES * allowed_s)
             if now() >= due:
                 raise DeadlineError(
                     f"{self._name}: the engine gave nothing for {now() - asked_at:.1f} s; "

@@ -13,6 +13,7 @@ import structlog
 from antiphon.engines.breaker import Breaker
 from antiphon.engines.deadline import Deadline
 from antiphon.engines.job import Job, current_job, note
+from antiphon.engines.tts.cache import CACHED
 from antiphon.errors import ContextOverflowError, EngineError, RequestError, describe
 
 E = TypeVar("E")
@@ -69,7 +70,7 @@ class Candidate(Generic[E]):
                 may_retry = False
                 await asyncio.sleep(RETRY_AFTER_S)
             else:
-                if self.breaker:
+                if self.breaker and CACHED not in job.notes:
                     self.breaker.served()
                 return
 

@@ -51,6 +51,10 @@ class _Step:
         return self.behind_other_calls and time.monotonic() - self.queued_at >= NOTICED_WAIT_S
 
 
+def _cores(steps: list[_Step]) -> int:
+    return sum(step.cores for step in steps)
+
+
 class Scheduler:
     """One for the process: every call's engines share it."""
 
@@ -143,7 +147,10 @@ class Scheduler:
         partials = [other for other in busy if other.job.urgency() is Urgency.PARTIAL]
         if step in partials and len(partials) > 1:
             return False
-        return sum(other.cores for other in busy) <= self.cores
+        background = [other for other in busy if other.job.urgency() is Urgency.BACKGROUND]
+        if step in background and len(background) > 1 and _cores(background) >= self.cores:
+            return False  # a core stays free for the next caller
+        return _cores(busy) <= self.cores
 
     def _work(self) -> None:
         while (step := self._started.get()) is not None:
