@@ -6,15 +6,16 @@ from typing import Protocol
 import numpy as np
 
 from antiphon.audio.pcm import CALL_RATE, Samples
+from antiphon.engines.tts.shaping import AUDIBLE
+from antiphon.speak.joins import FADE
 from antiphon.speak.ledger import Ledger
+from antiphon.speak.pace import LONGEST_CUSHION_S
 from antiphon.speak.synthesis import Synthesis
 from antiphon.trace.timeline import Timeline
 
 PACKET = CALL_RATE // 50
-FADE = CALL_RATE // 200
 LONGEST_REWIND = CALL_RATE * 6 // 10
 KEPT_BEHIND = 3 * CALL_RATE  # covers the longest lead, and a rewind from there
-AUDIBLE = 0.01
 OPEN_AHEAD_S = 5.0
 LONGEST_COURTESY_S = 0.15
 
@@ -95,7 +96,13 @@ class Playout:
                 self._send_packet(ahead_s)
 
     def _can_go_on(self) -> bool:
-        return self._playing and (self.position < self._track.length or self._synthesis.finished)
+        if not self._playing or self._synthesis.finished:
+            return self._playing
+        dry_s = self._loop.time() - self.ledger.runs_out_at
+        if self.position and (dry_s <= 0 or self._after_pause):
+            return self.position < self._track.length
+        starved_s = dry_s + float(self._timeline.notes.get("underrun_ms", 0)) / 1000
+        return self._synthesis.can_start_at(self.position, min(starved_s, LONGEST_CUSHION_S))
 
     async def _give_way(self) -> None:
         """A sound that has only just begun may be the user going on, and a moment will tell."""

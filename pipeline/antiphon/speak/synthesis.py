@@ -3,24 +3,31 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from functools import partial
 
 from antiphon.audio.pcm import CALL_RATE, Samples
-from antiphon.audio.resample import Resampler
 from antiphon.engines.job import Job, Urgency, Voicing, working_on
 from antiphon.engines.protocols import Tts
-from antiphon.speak.text import Chunk, Chunker
+from antiphon.engines.tts.traits import traits_of
+from antiphon.speak.feed import Feed
+from antiphon.speak.joins import Joiner
+from antiphon.speak.pace import Pace
+from antiphon.speak.take import Take
+from antiphon.speak.text import Chunker, count_words
 from antiphon.speak.track import Passage, Track
 from antiphon.tasks import Signal
 from antiphon.trace.timeline import Span, Timeline
 
-MOST_CHUNKS_WAITING = 4
 LOW_BUFFER_S = 0.6
-STALL_S = 1.5  # a writer that has not finished a chunk by then is spoken as far as it has got
+SPARE_S = 0.25  # beyond the voice's head start, when it cannot wait for a better place to cut
+USUAL_WORD_S = 0.35
 
 
 class Synthesis:
-    """Reads text and synthesises it at the same time, each only a little ahead of the next."""
+    """Reads text and synthesises it at the same time, each only a little ahead of the next.
+
+    A voice may work on several chunks at once and finish them in any order. They enter the track in theirs.
+    """
 
     def __init__(
         self,
@@ -30,123 +37,157 @@ class Synthesis:
         buffered_s: Callable[[], float],
         request_id: str | None = None,
         voicing: Voicing | None = None,
+        pace: Pace | None = None,
     ) -> None:
         self.track = Track()
         self.progress = Signal()
         self.ahead_s = 1.0  # no new chunk starts while this much audio waits to be played
+        self.most_urgent = Urgency.UNDERRUN
         self.finished = False
         self.failure: Exception | None = None
         self._tts = tts
-        self._chunker = chunker
+        self._at_once = traits_of(tts).chunks_at_once
+        self._feed = Feed(chunker, timeline, self.progress, self._needs_text)
         self._timeline = timeline
         self._buffered_s = buffered_s
         self._request_id = request_id
-        self._voicing_asked = voicing or Voicing()
-        self._chunks: deque[Chunk] = deque()
-        self._written = False
-        self._voicing = False
+        self._voicing = voicing or Voicing()
+        self._pace = pace or Pace()
+        self._joiner = Joiner()
+        self._takes: deque[Take] = deque()  # begun, and not yet wholly in the track
+        self._latest: Take | None = None
         self._wanted_since = 0.0
-        self._first_chunk: Span | None = None
         self._first_packet: Span | None = None
-        self._stall: asyncio.TimerHandle | None = None
         self._loop = asyncio.get_running_loop()
 
     async def run(self, text: AsyncGenerator[str, None]) -> None:
-        """If the writer fails, what it wrote is still spoken. Either failure is kept in `failure`."""
+        """What came before a failure is still spoken. The writer's or the voice's is kept in `failure`."""
         async with asyncio.TaskGroup() as tasks:
-            reading = tasks.create_task(self._read(text))
-            try:
-                await self._speak()
-            except Exception as error:
-                self.failure = error
-            reading.cancel()
-            self.finished = True
-            self.progress.notify()
+            working = [tasks.create_task(self._feed.read(text))]
+            working += [tasks.create_task(self._speak()) for _ in range(self._at_once)]
+            await self.progress.until(lambda: self.finished)
+            for task in working:
+                task.cancel()
 
     @property
     def first_packet_at(self) -> float | None:
         return self._first_packet.end if self._first_packet else None
 
     def writer_urgency(self) -> Urgency:
-        return Urgency.NORMAL if self._chunks or self._voicing else self._urgency()
+        return Urgency.NORMAL if self._feed.chunks or self._takes else self._urgency()
 
-    def _urgency(self) -> Urgency:
-        if not self.track.length:
-            return Urgency.WAITING
-        return Urgency.UNDERRUN if self._buffered_s() < LOW_BUFFER_S else Urgency.NORMAL
+    def can_start_at(self, position: int, starved_s: float) -> bool:
+        """Whether a silent loudspeaker would keep going from `position`, once it had started there.
 
-    async def _read(self, text: AsyncGenerator[str, None]) -> None:
-        try:
-            async with aclosing(text):
-                async for token in text:
-                    self._push(token)
-                    await self.progress.until(lambda: len(self._chunks) < MOST_CHUNKS_WAITING)
-        except Exception as error:
-            self.failure = error
-        finally:
-            self._stop_stall_timer()
-        self._written = True
-        self._queue(self._chunker.finish())
-
-    def _push(self, token: str) -> None:
-        now = self._loop.time()
-        span = self._first_chunk = self._first_chunk or self._timeline.add("chunk", now)
-        if self._chunker.thinking and span.end is None:
-            span.notes["thinking_ms"] = round((now - span.start) * 1000, 1)
-        if chunks := self._chunker.push(token):
-            self._queue(chunks)
-        elif self._stall is None and not self._chunker.thinking:
-            self._stall = self._loop.call_later(STALL_S, self._flush_if_starved)
-
-    def _flush_if_starved(self) -> None:
-        if self._chunks or self._voicing or self._buffered_s() > LOW_BUFFER_S:
-            self._stall = self._loop.call_later(LOW_BUFFER_S / 2, self._flush_if_starved)
+        One wait is better than a stutter, so a voice that has fallen behind first gets a lead to match.
+        """
+        unfinished_from = self._takes[0].passage.start if self._takes else self.track.length
+        if position > unfinished_from:
+            cushion_s = starved_s
         else:
-            self._queue(self._chunker.flush())
+            cushion_s = self._pace.cushion_s if position == unfinished_from == 0 else 0
+        return self.track.length - position > cushion_s * CALL_RATE
 
-    def _stop_stall_timer(self) -> None:
-        if self._stall:
-            self._stall.cancel()
-        self._stall = None
+    def _urgency(self, take: Take | None = None) -> Urgency:
+        if take and self._takes and take is not self._takes[0]:
+            urgency = Urgency.NORMAL
+        elif not self.track.length:
+            urgency = Urgency.WAITING
+        else:
+            urgency = Urgency.UNDERRUN if self._buffered_s() < LOW_BUFFER_S else Urgency.NORMAL
+        return max(urgency, self.most_urgent)
 
-    def _queue(self, chunks: list[Chunk]) -> None:
-        self._stop_stall_timer()
-        if chunks and self._first_chunk and self._first_chunk.end is None:
-            self._first_chunk.end = self._loop.time()
-        self._chunks.extend(chunks)
-        self.progress.notify()
+    def _needs_text(self) -> bool:
+        return not self._takes and self._buffered_s() <= self._pace.head_start_s() + SPARE_S
 
     async def _speak(self) -> None:
-        context = ""
         while True:
-            await self.progress.until(lambda: bool(self._chunks) or self._written)
-            if not self._chunks:
+            await self.progress.until(lambda: self._could_begin() or self._is_all_said())
+            if self._is_all_said():
+                self._finish(self._feed.failure)
                 return
             if self._buffered_s() >= self.ahead_s:
                 await self.progress.until(lambda: self._buffered_s() < self.ahead_s)
                 self._wanted_since = self._loop.time()
-            chunk, self._voicing = self._chunks.popleft(), True
-            self.progress.notify()
-            await self._synthesise(chunk, context)
-            context, self._voicing = chunk.spoken, False
+            else:
+                await self._synthesise_next()
 
-    async def _synthesise(self, chunk: Chunk, context: str) -> None:
-        whole = self._timeline.add("synthesis", self._loop.time())
-        self._first_packet = self._first_packet or self._timeline.add("tts", whole.start)
-        passage, resampler = Passage(chunk, self.track.length), None
-        self.track.script.passages.append(passage)
-        with working_on(Job(self._urgency, self._request_id, whole.notes, self._voicing_asked)):
-            async with aclosing(self._tts.stream(chunk.spoken, context)) as stream:
-                async for speech in stream:
-                    resampler = resampler or Resampler(speech.rate, CALL_RATE)
-                    passage.timed += speech.words
-                    self._append(resampler.push(speech.samples), whole)
-        if resampler:
-            self._append(resampler.flush(), whole)
-        passage.end, whole.end = self.track.length, self._loop.time()
-        whole.notes["audio_ms"] = round((passage.end - passage.start) * 1000 / CALL_RATE)
+    def _could_begin(self) -> bool:
+        # Until there is audio the first chunk has the voice to itself.
+        room = self._at_once if self.track.length else 1
+        return bool(self._feed.chunks) and len(self._takes) < room and not self.finished
 
-    def _append(self, samples: Samples, chunk: Span) -> None:
+    def _is_all_said(self) -> bool:
+        return self.finished or (self._feed.is_written and not self._feed.chunks and not self._takes)
+
+    def _finish(self, failure: Exception | None) -> None:
+        self.finished, self.failure = True, self.failure or failure
+        self.progress.notify()
+
+    async def _synthesise_next(self) -> None:
+        context = self._latest.passage.chunk.spoken if self._latest else ""
+        take = self._latest = self._begin_take()
+        text = take.passage.chunk.spoken
+        longest_s = self._pace.longest_s(text, self._voicing.speed)
+        try:
+            job = Job(partial(self._urgency, take), self._request_id, take.span.notes, self._voicing)
+            with working_on(job):
+                await take.record(self._tts.stream(text, context), longest_s, self._release)
+        except Exception as error:
+            await self.progress.until(lambda: self._takes[0] is take)
+            self._finish(error)
+            return
+        if not take.was_cached:
+            self._pace.measure(count_words(take.passage.chunk.written), take.head_start_s)
+            if take.number == 0:
+                self._pace.measure_opening(take.head_start_s - take.first_packet_s)
+        self._release()
+
+    def _begin_take(self) -> Take:
+        self._fit_next_chunk()
+        span = self._timeline.add("synthesis", self._loop.time())
+        if self._first_packet is None:
+            self._first_packet = self._timeline.add("tts", span.start)
+            if self._pace.cushion_s:
+                self._first_packet.notes["cushion_ms"] = round(self._pace.cushion_s * 1000)
+        number = self._latest.number + 1 if self._latest else 0
+        self._takes.append(take := Take(number, Passage(self._feed.chunks.popleft()), span))
+        if len(self._takes) == 1:
+            self.track.begin(take.passage)
+        self.progress.notify()
+        return take
+
+    def _fit_next_chunk(self) -> None:
+        """Shorten it to what the voice can have ready before the audio in hand has played."""
+        # The rest of a finished text that began in the cache is likely to be there too, if it is left whole.
+        if self._latest is None or (self._latest.was_cached and self._feed.is_written):
+            return
+        word_s = USUAL_WORD_S / self._voicing.speed
+        coming_s = sum(count_words(take.passage.chunk.written) * word_s for take in self._takes)
+        coming_s -= self._takes[0].audio_s if self._takes else 0
+        words = count_words(self._feed.chunks[0].written)
+        affordable = self._pace.affordable(words, self._buffered_s() + max(coming_s, 0), word_s)
+        if affordable < words:
+            self._feed.shorten_next(affordable)
+
+    def _release(self) -> None:
+        """Move into the track whatever audio is next in order."""
+        while self._takes:
+            take = self._takes[0]
+            while take.waiting:
+                self._append(self._joiner.push(take.waiting.popleft()), take)
+            take.passage.trimmed = self._joiner.trimmed
+            if not take.is_over:
+                break
+            self._append(self._joiner.finish(take.passage.chunk.spoken), take)
+            take.passage.end = self.track.length
+            take.span.notes["audio_ms"] = round((take.passage.end - take.passage.start) * 1000 / CALL_RATE)
+            self._takes.popleft()
+            if self._takes:
+                self.track.begin(self._takes[0].passage)
+        self.progress.notify()
+
+    def _append(self, samples: Samples, take: Take) -> None:
         if not len(samples):
             return
         now = self._loop.time()
@@ -154,7 +195,6 @@ class Synthesis:
             self._timeline.keep_highest("longest_chunk_gap_ms", (now - self._wanted_since) * 1000)
             self._timeline.keep_lowest("lowest_buffer_ms", self._buffered_s() * 1000)
         elif self._first_packet:
-            self._first_packet.finish_within(chunk, now)
+            self._first_packet.finish_within(take.span, now)
         self._wanted_since = now
         self.track.append(samples)
-        self.progress.notify()

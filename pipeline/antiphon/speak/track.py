@@ -22,14 +22,16 @@ class Passage:
     """One chunk's place in the track, in samples."""
 
     chunk: Chunk
-    start: int
+    start: int = 0
     end: int | None = None  # none until it is wholly synthesised
     timed: list[WordEnd] = field(default_factory=list)
+    trimmed: int = 0  # leading silence that `timed` counts, and the track does not hold
 
     def word_ends(self) -> list[tuple[int, int]]:
         """(sample, offset into the spoken text) for each word: the voice's timings, or else estimates."""
         if self.timed:
-            return [(self.start + round(word.seconds * CALL_RATE), word.offset) for word in self.timed]
+            timed = [(round(word.seconds * CALL_RATE) - self.trimmed, word.offset) for word in self.timed]
+            return [(self.start + max(end, 0), offset) for end, offset in timed]
         words = list(_WORD.finditer(self.chunk.spoken))
         ends = list(accumulate(WORD_S + LETTER_S * len(word[0]) for word in words))
         scale = CALL_RATE if self.end is None else (self.end - self.start) / ends[-1]
@@ -74,6 +76,11 @@ class Track:
         self.script = Script()
         self.length = 0
         self._kept = silence(0)
+
+    def begin(self, passage: Passage) -> None:
+        """What is appended from now on says `passage`."""
+        passage.start = self.length
+        self.script.passages.append(passage)
 
     def append(self, samples: Samples) -> None:
         self._kept = np.concatenate([self._kept, samples])

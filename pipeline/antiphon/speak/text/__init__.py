@@ -2,5 +2,6 @@
 
 from antiphon.speak.text.chunk import Chunk
 from antiphon.speak.text.chunker import Chunker
+from antiphon.speak.text.cutting import count_words
 
-__all__ = ["Chunk", "Chunker"]
+__all__ = ["Chunk", "Chunker", "count_words"]
