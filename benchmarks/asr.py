@@ -63,7 +63,8 @@ async def compare(folder: Path, settings: AsrSettings) -> None:
 
     model, scheduler = fetch_whisper(settings, ModelStore()), Scheduler()
     asr = WhisperAsr(model, settings, scheduler)
-    stock_model = WhisperModel(str(model), "cpu", compute_type="int8", cpu_threads=scheduler.cores)
+    for_stock = fetch_whisper(settings.model_copy(update={"device": "cuda"}), ModelStore())
+    stock_model = WhisperModel(str(for_stock), "cpu", compute_type="int8", cpu_threads=scheduler.cores)
 
     async def antiphon(audio: Samples) -> str:
         return (await asr.transcribe(audio)).text

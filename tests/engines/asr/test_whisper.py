@@ -57,6 +57,13 @@ async def test_a_question_is_heard_once_at_any_level(asr, say, gain):
     assert 0.5 < heard.confidence <= 1
 
 
+@pytest.mark.parametrize("prefix", ["What is the", "What is the feather", "Nothing like it", "<|fr|> " * 300])
+async def test_a_prefix_is_a_guess_that_never_changes_the_words(asr, say, prefix):
+    clip = await say("What is the weather like today?")
+    plain, guessed = await asr.transcribe(clip), await asr.transcribe(clip, prefix)
+    assert (guessed.text, guessed.confidence) == (plain.text, pytest.approx(plain.confidence, abs=0.02))
+
+
 async def test_noise_is_empty_but_real_thanks_are_kept(asr, say):
     hiss = np.random.default_rng(0).normal(0, 0.02, 2 * LISTEN_RATE).astype(np.float32)
     fan = np.convolve(hiss, np.ones(30, np.float32) / 10, "same")
@@ -103,6 +110,7 @@ def test_a_cached_model_loads_without_the_hub_or_torch(asr):
 import os, sys
 os.environ["HF_HUB_OFFLINE"] = "1"
 from antiphon.engines.asr.whisper import *
+from antiphon.engines.store import ModelStore
 WhisperAsr(fetch_whisper(AsrSettings(), ModelStore()), AsrSettings(), Scheduler(1))
 print({"torch", "transformers"} & set(sys.modules))
 """

@@ -11,6 +11,7 @@ from tokenizers.models import WordLevel
 
 from antiphon.engines.asr.features import LogMel
 from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
+from antiphon.engines.asr.whisper_onnx import OnnxWhisper, _Reader
 from antiphon.engines.store import ModelStore
 from antiphon.errors import ConfigError, ModelError
 from antiphon.settings import AsrSettings
@@ -83,27 +84,30 @@ def checkpoint(tmp_path):
 
 @pytest.fixture
 def fetch(tmp_path):
-    return lambda model: fetch_whisper(AsrSettings(model=str(model)), ModelStore(tmp_path / "store"))
+    def fetch(model, device="cpu"):
+        return fetch_whisper(AsrSettings(model=str(model), device=device), ModelStore(tmp_path / "store"))
+
+    return fetch
 
 
 def test_shards_and_half_precision_convert_to_the_same_model(checkpoint, fetch):
-    expected = (fetch(checkpoint) / "model.bin").read_bytes()
+    expected = (fetch(checkpoint) / "decoder.onnx.data").read_bytes()
     (checkpoint / "model.safetensors").unlink()
     weights = list(made_up_weights().items())
     save_file({name: array.astype(np.float16) for name, array in weights[:9]}, checkpoint / "a.safetensors")
     save_bfloat16(dict(weights[9:]), checkpoint / "b.safetensors")
     shards = {name: "a.safetensors" if n < 9 else "b.safetensors" for n, (name, _) in enumerate(weights)}
     (checkpoint / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
-    assert (fetch(checkpoint) / "model.bin").read_bytes() == expected
+    assert (fetch(checkpoint) / "decoder.onnx.data").read_bytes() == expected
 
 
 def test_a_ready_made_folder_is_used_where_it_is(checkpoint, fetch):
-    ready = fetch(checkpoint)
+    ready = fetch(checkpoint, "cuda")
     assert fetch(ready) == ready.resolve()
 
 
 def test_a_ready_made_hub_model_is_copied_once(checkpoint, fetch, monkeypatch):
-    ready = fetch(checkpoint)
+    ready = fetch(checkpoint, "cuda")
     monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: [file.name for file in ready.iterdir()])
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, file: ready / file)
     copy = fetch("someone/faster-whisper")
@@ -112,9 +116,12 @@ def test_a_ready_made_hub_model_is_copied_once(checkpoint, fetch, monkeypatch):
     assert fetch("someone/faster-whisper") == copy
 
 
-@pytest.mark.parametrize("language", ["en", "auto"])
-async def test_an_english_only_model_that_babbles_is_kept_short(checkpoint, fetch, scheduler, language):
-    heard = await WhisperAsr(fetch(checkpoint), AsrSettings(language=language), scheduler).transcribe(hum(1))
+@pytest.mark.parametrize(("language", "made_for"), [("en", "cpu"), ("auto", "cpu"), ("en", "cuda")])
+async def test_an_english_only_model_that_babbles_is_kept_short(
+    checkpoint, fetch, scheduler, language, made_for
+):
+    asr = WhisperAsr(fetch(checkpoint, made_for), AsrSettings(language=language), scheduler)
+    heard = await asr.transcribe(hum(1))
     assert len(heard.text.split()) <= 32
 
 
@@ -151,7 +158,7 @@ def test_a_converted_model_computes_what_transformers_does():
     name, audio = "openai/whisper-tiny", hum(2)
     processor = transformers.WhisperProcessor.from_pretrained(name)
     original = transformers.WhisperForConditionalGeneration.from_pretrained(name)
-    folder = fetch_whisper(AsrSettings(model=name), ModelStore())
+    folder = fetch_whisper(AsrSettings(model=name, device="cuda"), ModelStore())
     converted = ctranslate2.models.Whisper(str(folder))
     vocabulary = json.loads((folder / "vocabulary.json").read_bytes())
     assert vocabulary == processor.tokenizer.convert_ids_to_tokens(list(range(len(vocabulary))))
@@ -181,3 +188,9 @@ def test_a_converted_model_computes_what_transformers_does():
     for step in range(len(tokens)):
         logits = expected.logits[0, len(prompt) - 1 + step].numpy()
         assert np.corrcoef(np.asarray(result.logits[0][step]), logits)[0, 1] > 0.98
+
+    for_cpu = OnnxWhisper(fetch_whisper(AsrSettings(model=name), ModelStore()), AsrSettings(), 1)
+    reader, text = _Reader(for_cpu._decoder, for_cpu.encode(audio, 28)), prompt + tokens
+    scored = [*reader.read(text[:3], [0, 1, 2]), *reader.read(text[3:], list(range(len(text) - 3)))]
+    for ours, theirs in zip(scored, expected.logits[0].numpy(), strict=True):
+        assert np.corrcoef(ours, theirs)[0, 1] > 0.95

@@ -8,7 +8,7 @@ import pytest
 
 from antiphon.audio.pcm import silence
 from antiphon.engines.asr import whisper
-from antiphon.engines.asr.whisper_model import MOST_TOKENS, Decoded
+from antiphon.engines.asr.whisper_text import MOST_TOKENS, Decoded
 from antiphon.engines.job import Job, working_on
 from antiphon.errors import EngineError
 from antiphon.settings import AsrSettings
@@ -20,7 +20,7 @@ def said(text, probability=0.8, no_speech=0.1, ran_on=False):
 
 
 class ScriptedModel:
-    language = "en"
+    language, device = "en", "cpu"
 
     def __init__(self):
         self.script, self.heard, self.limits = [], [], []
@@ -28,7 +28,7 @@ class ScriptedModel:
     def encode(self, audio, padding_s):
         self.heard.append(audio)
 
-    def decode(self, encoded, language, seconds, limit):
+    def decode(self, encoded, language, seconds, limit, prefix):
         self.limits.append(limit)
         return self.script.pop(0)
 
@@ -40,7 +40,7 @@ def model():
 
 @pytest.fixture
 def hear(model, scheduler, monkeypatch, tmp_path):
-    monkeypatch.setattr(whisper, "WhisperModel", lambda *_: model)
+    monkeypatch.setattr(whisper, "_load", lambda *_: model)
     asr = whisper.WhisperAsr(tmp_path, AsrSettings(), scheduler)
 
     async def hear(audio, *script):

@@ -1,36 +1,18 @@
 """Turns a Whisper checkpoint in safetensors into CTranslate2's int8 format, with NumPy alone."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 from ctranslate2.specs import WhisperSpec
-from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from antiphon.engines.store import Source
-from antiphon.errors import ModelError
-
-Weights = dict[str, NDArray[np.float32]]
-
-_SHARD_INDEX = "model.safetensors.index.json"
+from antiphon.engines.asr.checkpoint import Checkpoint, Weights
 
 
-def convert_whisper(source: Source, files: list[str], target: Path) -> None:
-    config = _read_json(source, "config.json")
-    if config.get("model_type") != "whisper" or not {"model.safetensors", _SHARD_INDEX} & set(files):
-        raise ModelError(
-            f"{source.setting}: '{source.name}' is not a Whisper model in safetensors or CTranslate2 "
-            "format; try openai/whisper-base"
-        )
-    source.copy("tokenizer.json", target / "tokenizer.json")
-    shards = ["model.safetensors"]
-    if shards[0] not in files:
-        shards = sorted(set(_read_json(source, _SHARD_INDEX)["weight_map"].values()))
-    weights = {name: array for shard in shards for name, array in _read_shard(source.fetch(shard)).items()}
-
+def convert_whisper(checkpoint: Checkpoint, target: Path) -> None:
+    """`target` already holds the tokenizer."""
+    config, weights = checkpoint.config, checkpoint.weights
     spec = WhisperSpec(
         config["encoder_layers"],
         config["encoder_attention_heads"],
@@ -40,29 +22,12 @@ def convert_whisper(source: Source, files: list[str], target: Path) -> None:
     _fill_encoder(spec.encoder, weights)
     _fill_decoder(spec.decoder, weights)
     spec.register_vocabulary(_vocabulary(target / "tokenizer.json", config["vocab_size"]))
-    if "generation_config.json" in files:
-        config |= _read_json(source, "generation_config.json")
     spec.config.suppress_ids = config.get("suppress_tokens") or []
     spec.config.suppress_ids_begin = config.get("begin_suppress_tokens") or []
     spec.config.lang_ids = sorted(config.get("lang_to_id", {}).values())
     spec.validate()
     spec.optimize("int8")
     spec.save(str(target))
-
-
-def _read_json(source: Source, file: str) -> Any:
-    return json.loads(source.fetch(file).read_bytes())
-
-
-def _read_shard(path: Path) -> Weights:
-    weights = {}
-    for name, tensor in safetensors.deserialize(path.read_bytes()):  # type: ignore[no-untyped-call]
-        if tensor["dtype"] == "BF16":  # which NumPy lacks: it is the top half of a float32
-            array = (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
-        else:
-            array = np.frombuffer(tensor["data"], {"F16": "<f2", "F32": "<f4"}[tensor["dtype"]])
-        weights[name.removeprefix("model.")] = array.astype(np.float32, copy=False).reshape(tensor["shape"])
-    return weights
 
 
 def _vocabulary(tokenizer_file: Path, size: int) -> list[str]:

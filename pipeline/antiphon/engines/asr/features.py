@@ -9,6 +9,7 @@ from antiphon.audio.pcm import LISTEN_RATE, Samples
 HOP = 160
 FRAMES_PER_SECOND = LISTEN_RATE // HOP
 
+_FULL_WINDOW_S = 30
 _FFT = 400
 _HANN = np.hanning(_FFT + 1)[:-1].astype(np.float32)
 
@@ -21,6 +22,12 @@ class LogMel:
         band, self._bins = np.nonzero(filters)
         self._weights = filters[band, self._bins]
         self._starts = np.searchsorted(band, np.arange(bands))
+
+    def window(self, audio: Samples, padding_s: float) -> NDArray[np.float32]:
+        """`audio` and `padding_s` of silence, which is what tells Whisper that speech is over."""
+        seconds = min(len(audio) / LISTEN_RATE + padding_s, _FULL_WINDOW_S)
+        # Never as short as 2.56 s, where CTranslate2 can mistake the result for features.
+        return self(audio, int(max(seconds, 3) * FRAMES_PER_SECOND))
 
     def __call__(self, audio: Samples, frames: int) -> NDArray[np.float32]:
         """The (bands, frames) features of `audio` and then silence, whose frames need no computing."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -11,18 +11,17 @@ from antiphon.audio.pcm import LISTEN_RATE, Samples
 from antiphon.engines.asr.guard import spoken_words
 from antiphon.engines.asr.loops import cut_loop, repeats_itself
 from antiphon.engines.asr.pieces import split_at_pauses
-from antiphon.engines.asr.whisper_model import MOST_TOKENS, Decoded, WhisperModel
+from antiphon.engines.asr.whisper_files import fetch_whisper as fetch_whisper
+from antiphon.engines.asr.whisper_onnx import OnnxWhisper
+from antiphon.engines.asr.whisper_text import MOST_TOKENS, Decoded
+from antiphon.engines.cuda import Placement
 from antiphon.engines.job import note
 from antiphon.engines.protocols import Transcript
 from antiphon.engines.scheduler import Scheduler
-from antiphon.engines.store import ModelStore, Source
-from antiphon.errors import EngineError, ModelError
-from antiphon.settings import DEFAULT_ASR, AsrSettings
+from antiphon.errors import EngineError
+from antiphon.settings import AsrSettings
 
 T = TypeVar("T")
-
-
-_RUNTIME_FILES = ("model.bin", "config.json", "tokenizer.json", "vocabulary.json", "vocabulary.txt")
 
 _PADDING_S = 5  # less is a little quicker, but costs words
 _RETRY_PADDING_S = 12
@@ -40,26 +39,27 @@ _LOWEST_PEAK = 0.25
 _LEAST_BELIEF = 0.06
 
 
-def fetch_whisper(settings: AsrSettings, store: ModelStore) -> Path:
-    """A folder that CTranslate2 can load, downloaded and converted first if need be."""
-    source = Source(settings.model or DEFAULT_ASR, "asr.model")
-    if source.local and not source.local.is_dir():
-        raise ModelError(f"asr.model: {source.local} is a file; name the model's folder")
-    if source.local and (source.local / "model.bin").is_file():
-        return source.fetch("tokenizer.json").parent
+class Runtime(Protocol):
+    """Whisper's blocking steps."""
 
-    def build(target: Path) -> None:
-        files = source.files()
-        if "model.bin" in files:
-            for file in {"tokenizer.json", *files} & set(_RUNTIME_FILES):
-                source.copy(file, target / file)
-        else:
-            # CTranslate2's model specs import torch wherever it is installed, which takes seconds.
-            from antiphon.engines.asr.convert import convert_whisper
+    device: Placement
+    language: str | None  # none if it is to be detected
 
-            convert_whisper(source, files, target)
+    def encode(self, audio: Samples, padding_s: float) -> Any: ...
 
-    return store.prepare("whisper-ct2-2", source, build)
+    def detect_language(self, encoded: Any) -> str: ...
+
+    def decode(
+        self, encoded: Any, language: str, seconds: float, limit: int, prefix: str = ""
+    ) -> Decoded: ...
+
+
+def _load(folder: Path, settings: AsrSettings, threads: int, workers: int) -> Runtime:
+    if (folder / "model.bin").is_file():
+        from antiphon.engines.asr.whisper_model import WhisperModel
+
+        return WhisperModel(folder, settings, threads, workers)
+    return OnnxWhisper(folder, settings, threads)
 
 
 class WhisperAsr:
@@ -67,18 +67,17 @@ class WhisperAsr:
         self._scheduler = scheduler
         # A pass leaves cores for another beside it. Workers share one copy of the weights.
         self._threads = min(max(scheduler.cores // 3, 1), 4)
-        self._model = WhisperModel(folder, settings, self._threads, scheduler.cores // self._threads)
+        self._model = _load(folder, settings, self._threads, scheduler.cores // self._threads)
         self.device = self._model.device
         self._tokens_per_second = _TOKENS_PER_SECOND.get(self._model.language or "", _OTHER_TOKENS_PER_SECOND)
 
     async def transcribe(self, audio: Samples, prefix: str = "") -> Transcript:
-        """`prefix` goes unused: CTranslate2 takes as long over a forced token as over a free one."""
         language = self._model.language
         heard, retries = [], 0
         pieces = split_at_pauses(np.nan_to_num(audio, posinf=0, neginf=0), _LONGEST)
         for piece in filter(_has_sound, pieces):
             limit = _SPARE_TOKENS + self._tokens_per_second * len(piece) // LISTEN_RATE
-            decoded, spoken_in = await self._pass(piece, language, _PADDING_S, limit)
+            decoded, spoken_in = await self._pass(piece, language, _PADDING_S, limit, "" if heard else prefix)
             if _may_be_a_loop(decoded):
                 # Given a longer silence, the model seldom repeats what was said only once.
                 retries += 1
@@ -90,17 +89,17 @@ class WhisperAsr:
         return _joined(heard)
 
     async def _pass(
-        self, audio: Samples, language: str | None, padding_s: float, limit: int
+        self, audio: Samples, language: str | None, padding_s: float, limit: int, prefix: str = ""
     ) -> tuple[Decoded, str]:
         encoded = await self._run(lambda: self._model.encode(_raised(audio), padding_s))
         language = language or await self._run(partial(self._model.detect_language, encoded))
-        decode = partial(self._model.decode, encoded, language, len(audio) / LISTEN_RATE, limit)
+        decode = partial(self._model.decode, encoded, language, len(audio) / LISTEN_RATE, limit, prefix)
         return await self._run(decode), language
 
     async def _run(self, step: Callable[[], T]) -> T:
         try:
             return await self._scheduler.run(step, self._threads)
-        except (RuntimeError, MemoryError) as error:
+        except Exception as error:  # ONNX Runtime's errors share no base class
             reason = str(error).strip().partition("\n")[0]
             raise EngineError(f"Whisper failed ({reason}); free some memory, or change asr.model") from error
 
