@@ -193,4 +193,4 @@ def test_a_converted_model_computes_what_transformers_does():
     reader, text = _Reader(for_cpu._decoder, for_cpu.encode(audio, 28)), prompt + tokens
     scored = [*reader.read(text[:3], [0, 1, 2]), *reader.read(text[3:], list(range(len(text) - 3)))]
     for ours, theirs in zip(scored, expected.logits[0].numpy(), strict=True):
-        assert np.corrcoef(ours, theirs)[0, 1] > 0.95
+        assert np.corrcoef(ours, theirs)[0, 1] > 0.98

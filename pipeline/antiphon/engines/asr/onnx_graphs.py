@@ -87,10 +87,15 @@ class _Encoder(_Half):
                 self.op("Transpose", split, outputs=[output], perm=[0, 2, 1, 3])
 
     def multiply(self, hidden: str, rows: Floats, bias: str) -> str:
-        """With one scale for all of `hidden`, which for hundreds of positions is by far the quickest."""
+        """The quickest product for hundreds of positions. It rounds them all on one scale, and a few of
+        Whisper's are huge, so each is levelled first."""
+        peak = self.op("ReduceMax", self.op("Abs", hidden), self.graph.integers([-1]))
+        peak = self.op("Max", peak, self.graph.weight([np.array([1e-6], np.float32)]))
         scales = np.maximum(np.abs(rows).max(1), 1e-12) / np.float32(127)
         weights = [self.graph.weight([part]) for part in (np.rint(rows.T / scales).astype(np.int8), scales)]
-        return self.op("DynamicQuantizeMatMul", hidden, *weights, "", bias, domain=CONTRIB)
+        product = self.op("DynamicQuantizeMatMul", self.op("Div", hidden, peak), *weights, domain=CONTRIB)
+        product = self.op("Mul", product, peak)
+        return self.op("Add", product, bias) if bias else product
 
 
 class _Decoder(_Half):
@@ -127,7 +132,7 @@ class _Decoder(_Half):
         return [self.graph.input(f"{kind}.{number}.{part}", TensorProto.FLOAT, shape) for part in PARTS]
 
     def multiply(self, hidden: str, rows: Floats, bias: str) -> str:
-        """With scales for each position, so that tokens read together score as they would one by one."""
+        """As quick for a few tokens, and more exact."""
         weights = [self.graph.weight([part]) for part in quantise(rows, 8)]
         shape = {"N": len(rows), "K": rows.shape[1], "bits": 8, "block_size": BLOCK_SIZES[8]}
         return self.op(

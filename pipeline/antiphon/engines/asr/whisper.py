@@ -73,7 +73,8 @@ class WhisperAsr:
 
     async def transcribe(self, audio: Samples, prefix: str = "") -> Transcript:
         language = self._model.language
-        heard, retries = [], 0
+        heard: list[Transcript] = []
+        retries = 0
         pieces = split_at_pauses(np.nan_to_num(audio, posinf=0, neginf=0), _LONGEST)
         for piece in filter(_has_sound, pieces):
             limit = _SPARE_TOKENS + self._tokens_per_second * len(piece) // LISTEN_RATE
