@@ -1,15 +1,17 @@
 """What every command that holds calls does first."""
 
 import gc
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import structlog
 
 from antiphon.call.loading import Engines, OwnEngines, open_engines
 from antiphon.session import Session
 from antiphon.settings import Settings
+from antiphon.tools.opening import CANNOT_CALL, open_tools, try_tools
+from antiphon.tools.toolbox import Tool, Toolbox
 from antiphon.trace.store import TraceStore
 from antiphon_app.exports.observers import open_observers
 from antiphon_app.exports.prometheus import TurnMetrics
@@ -29,11 +31,18 @@ class Assistant:
 
 
 @asynccontextmanager
-async def start_assistant(settings: Settings, own: OwnEngines | None = None) -> AsyncIterator[Assistant]:
+async def start_assistant(
+    settings: Settings, own: OwnEngines | None = None, tools: Sequence[Tool] = ()
+) -> AsyncIterator[Assistant]:
+    has_own_llm = own is not None and own.llm is not None
     async with AsyncExitStack() as stack:
         observers = stack.enter_context(open_observers(settings.traces))
+        # Tools first, so that a wrong command is reported before a long download, not after it.
+        toolbox = await stack.enter_async_context(open_tools(settings.tools, tools))
         engines = await stack.enter_async_context(open_engines(settings, own))
-        if not settings.llm.is_remote and settings.llm.model is None:
+        if toolbox.specs:
+            engines = await _with_tools(engines, toolbox, settings, may_try=not has_own_llm)
+        elif not (has_own_llm or settings.llm.is_remote or settings.llm.model):
             log.info(
                 "the default language model is quick but knows little; "
                 "for better answers add --config quality (or ollama, or vllm)"
@@ -41,7 +50,21 @@ async def start_assistant(settings: Settings, own: OwnEngines | None = None) -> 
         # A full collection over the libraries' objects would stop the event loop for longer than its lead.
         gc.collect()
         gc.freeze()
+        stack.callback(gc.unfreeze)
         with closing(TraceStore(settings.traces)) as traces:
             assistant = Assistant(settings, engines, traces)
             traces.observers += [assistant.metrics.observe, *observers]
             yield assistant
+
+
+async def _with_tools(engines: Engines, toolbox: Toolbox, settings: Settings, may_try: bool) -> Engines:
+    """A user's own model is not tried: a request may have side effects."""
+    names = [spec.name for spec in toolbox.specs]
+    obstacle = None if engines.calls_tools else CANNOT_CALL
+    if may_try and not obstacle:
+        obstacle = await try_tools(engines.llm, settings.llm, toolbox.specs)
+    if obstacle:
+        log.warning(f"the tools will not be used: {obstacle}", tools=names)
+        return replace(engines, calls_tools=False)
+    log.info("tools are ready", tools=names)
+    return replace(engines, tools=toolbox)
