@@ -40,11 +40,20 @@ _TYPES = dict(_settings_in(Settings, ()))
 
 
 def load_settings(
-    configs: Sequence[str] = (), overrides: Sequence[str] = (), environ: Mapping[str, str] = os.environ
+    configs: Sequence[str] = (),
+    overrides: Sequence[str] = (),
+    environ: Mapping[str, str] = os.environ,
+    values: Mapping[str, object] | None = None,
 ) -> Settings:
-    """`configs` are file or profile names; `overrides` look like `section.key=value`."""
+    """`configs` are file or profile names; `overrides` look like `section.key=value`.
+
+    `values` come from Python, under dotted or nested keys, and win over the rest.
+    """
     given = [entry for name in configs for entry in _from_file(name)]
     given += [*_from_environment(environ), *map(_from_override, overrides)]
+    given += [
+        (tuple(".".join(key).split(".")), value, "settings") for key, value in _leaves(dict(values or {}), ())
+    ]
     tree: dict[str, Any] = {}
     for key, value, _ in given:
         branch = tree
@@ -109,7 +118,11 @@ def _parse(key: Key, text: str) -> object:
     setting = next((key[:end] for end in range(1, len(key) + 1) if key[:end] in _TYPES), key)
     holder, within = get_origin(_TYPES.get(setting)), key[len(setting) :]
     is_word_list = setting == ("turn", "words") and len(within) == 2
-    is_list = holder is tuple or is_word_list or (setting == ("tools", "mcp") and within[1:] == ("args",))
+    is_list = (
+        holder is tuple
+        or is_word_list
+        or (setting == ("tools", "mcp") and within[1:] in (("args",), ("only",)))
+    )
     value = _literal(text)
     if is_list:
         return (
