@@ -15,7 +15,7 @@ from antiphon.settings import ServerSettings, Settings
 from antiphon_app.terminal.dialling import call_url
 from antiphon_app.terminal.errors import CallError, ServerLostError
 
-STOP_WITHIN_S = 1.6
+STOP_WITHIN_S = 6.0  # longer than the child gives itself
 
 
 @contextmanager

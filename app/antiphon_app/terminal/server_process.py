@@ -22,7 +22,7 @@ from antiphon_app.server.running import HttpServer, listen
 from antiphon_app.server.switchboard import Switchboard
 from antiphon_app.startup import start_assistant
 
-STOP_WITHIN_S = 1.4
+STOP_WITHIN_S = 5.0  # waited out only when something hangs; a stubborn MCP server takes 4 s to kill
 
 
 def main() -> None:
