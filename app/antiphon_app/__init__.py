@@ -1,1 +1,1 @@
-"""The command line and the server."""
+"""The command line, the server, and the Python API that `from antiphon import Assistant` leads to."""

@@ -25,9 +25,12 @@ class Assistant:
     engines: Engines
     traces: TraceStore
     metrics: TurnMetrics = field(default_factory=TurnMetrics)
+    watch: Callable[[Session], None] = lambda _: None  # is shown each new session
 
     def new_session(self, round_trip_s: Callable[[], float | None] = lambda: None) -> Session:
-        return Session(self.engines, self.settings, self.traces, round_trip_s)
+        session = Session(self.engines, self.settings, self.traces, round_trip_s)
+        self.watch(session)
+        return session
 
 
 @asynccontextmanager

@@ -125,7 +125,7 @@ def _to_json(data: object, **options: Any) -> str:
     return json.dumps(data, **{"ensure_ascii": False, **options})
 
 
-def _template_texts(folder: Path, config: dict[str, Any]) -> dict[str, str]:
+def _template_texts(folder: Path, config: dict[str, Any]) -> dict[str, Any]:
     """By name: `default`, and in some models `tool_use`."""
     given = config.get("chat_template")
     texts = {e["name"]: e["template"] for e in given} if isinstance(given, list) else {"default": given}

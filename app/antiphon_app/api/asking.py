@@ -1,0 +1,56 @@
+"""One turn, in a call of its own, with no server."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from antiphon import events
+from antiphon.audio.files import read_speech
+from antiphon.audio.pcm import CALL_RATE, silence
+from antiphon.call.ids import new_id
+from antiphon.errors import AntiphonError, EngineError
+from antiphon.messages import Message
+from antiphon_app import startup
+from antiphon_app.recorded_call import Answer, Question, ask_aloud
+
+__all__ = ["Answer", "prepare"]
+
+
+async def prepare(
+    question: str | os.PathLike[str], aloud: bool
+) -> Callable[[startup.Assistant], Awaitable[Answer]]:
+    """Asking is a second step, so that a bad question is refused before the engines load."""
+    if not isinstance(question, str):
+        path = Path(question)
+        recording = await asyncio.to_thread(lambda: Question(read_speech(path, CALL_RATE), str(path)))
+        return partial(ask_aloud, question=recording)
+    if not question.strip():
+        raise AntiphonError("the question is empty; give some text, or the Path of a recording")
+    return partial(_ask_in_writing, text=question, aloud=aloud)
+
+
+async def _ask_in_writing(assistant: startup.Assistant, text: str, aloud: bool) -> Answer:
+    session = assistant.new_session()
+    audio = [silence(0)]
+    try:
+        session.add_message(Message("user", text), new_id("item"))
+        session.reply(replace(session.options.reply, spoken=aloud))
+        reply = ""
+        async for event in session:
+            match event:
+                case events.ReplyAudio():
+                    audio.append(event.samples)
+                case events.ReplyEnded():
+                    reply = event.heard
+                case events.TurnFailed():
+                    raise EngineError(event.reason)
+                case events.TurnTraced():
+                    return Answer(text, reply.strip(), np.concatenate(audio), event.record)
+        raise EngineError("the call ended before its answer did")
+    finally:
+        await session.close()

@@ -1,0 +1,89 @@
+"""What observers are told. These are promised to users, so they are fewer and plainer than a session's."""
+
+from dataclasses import dataclass
+
+from antiphon import events
+from antiphon.messages import Message, ToolCall
+from antiphon.trace.record import Record
+
+
+@dataclass(frozen=True)
+class Event:
+    call_id: str
+
+
+@dataclass(frozen=True)
+class CallStarted(Event):
+    """A call's first event."""
+
+
+@dataclass(frozen=True)
+class CallEnded(Event):
+    """A call's last event."""
+
+
+@dataclass(frozen=True)
+class UserStarted(Event):
+    """The user began to speak. Over a reply, this comes once the speech is known to be an interruption."""
+
+
+@dataclass(frozen=True)
+class UserSaid(Event):
+    text: str  # transcribed or typed
+
+
+@dataclass(frozen=True)
+class ReplyStarted(Event):
+    """Never for a speculative reply that was thrown away."""
+
+
+@dataclass(frozen=True)
+class ReplyEnded(Event):
+    text: str  # as far as it was heard
+    outcome: str  # as in a trace
+
+
+@dataclass(frozen=True)
+class ToolStarted(Event):
+    tool_call: ToolCall
+
+
+@dataclass(frozen=True)
+class ToolFinished(Event):
+    tool_call: ToolCall
+    result: str  # a failure is a result too
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TurnFailed(Event):
+    reason: str
+
+
+@dataclass(frozen=True)
+class TurnTraced(Event):
+    trace: Record
+
+
+def made_public(call_id: str, event: events.Event | None) -> Event | None:
+    """A session ends its events with None."""
+    match event:
+        case None:
+            return CallEnded(call_id)
+        case events.SpeechStarted():
+            return UserStarted(call_id)
+        case events.FinalTranscript(text=text) | events.MessageAdded(message=Message("user", text)) if text:
+            return UserSaid(call_id, text)
+        case events.ReplyStarted():
+            return ReplyStarted(call_id)
+        case events.ReplyEnded():
+            return ReplyEnded(call_id, event.heard, str(event.outcome))
+        case events.ToolStarted():
+            return ToolStarted(call_id, event.call)
+        case events.ToolFinished():
+            return ToolFinished(call_id, event.call, event.result, event.seconds)
+        case events.TurnFailed():
+            return TurnFailed(call_id, event.reason)
+        case events.TurnTraced():
+            return TurnTraced(call_id, event.record)
+    return None
