@@ -78,14 +78,23 @@ async def open_engines(settings: Settings, own: OwnEngines | None = None) -> Asy
 async def open_voice(settings: Settings, own: Tts | None = None) -> AsyncIterator[Tts]:
     """The voice alone, warm, with its deadline, fallback and phrase cache."""
     async with open_resources(settings) as resources:
-        stages = await open_stages(settings, resources, {"tts": own})
-        yield await _voice(stages["tts"], resources)
+        yield await load_voice(settings, resources, own)
+
+
+async def load_voice(settings: Settings, resources: Resources, own: Tts | None = None) -> Tts:
+    stages = await open_stages(settings, resources, {"tts": own})
+    return await _voice(stages["tts"], resources)
+
+
+async def load_recogniser(settings: Settings, resources: Resources) -> Asr:
+    stages = await open_stages(settings, resources, {"asr": None})
+    return DependableAsr(failover_for(stages["asr"], resources))
 
 
 @asynccontextmanager
-async def open_resources(settings: Settings) -> AsyncIterator[Resources]:
+async def open_resources(settings: Settings, cores: int | None = None) -> AsyncIterator[Resources]:
     async with AsyncExitStack() as stack:
-        scheduler = Scheduler()
+        scheduler = Scheduler(cores)
         stack.callback(scheduler.close)
         yield Resources(ModelStore(settings.models.dir), scheduler, stack)
 
