@@ -1,0 +1,72 @@
+"""`antiphon say`: streaming speech, with only the voice loaded."""
+
+import asyncio
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import ExitStack, aclosing
+from dataclasses import asdict
+from pathlib import Path
+
+from antiphon.call.loading import open_voice
+from antiphon.errors import ConfigError
+from antiphon.settings import Settings
+from antiphon.speak.manuscript import Manuscript
+from antiphon.speak.narration import Figures, Narration
+from antiphon.speak.pace import Pace
+from antiphon.speak.text import Chunker
+from antiphon.speak.text.presets import PRESETS
+from antiphon_app.cli.say_aloud import loudspeaker
+from antiphon_app.cli.say_files import Output, subtitle_file, wav_file
+
+
+def run(args: Namespace, settings: Settings) -> None:
+    preset = args.preset or ("subtitles" if args.subtitles else "assistant")
+    if preset not in PRESETS:
+        raise ConfigError(f"--preset should be one of {', '.join(PRESETS)}")
+    most = settings.speech.max_characters
+    text = _read(args.file, most) if args.text in (None, "-") else args.text
+    manuscript, chunker = Manuscript(text, most), Chunker.for_settings(settings, PRESETS[preset])
+    with ExitStack() as stack:  # opened first, so that a bad path is reported before a long download
+        outputs = [stack.enter_context(subtitle_file(args.subtitles))] if args.subtitles else []
+        if args.out:
+            outputs.append(stack.enter_context(wav_file(args.out)))
+        elif not args.json:
+            outputs.append(stack.enter_context(loudspeaker(args.output)))
+        figures = asyncio.run(_say(manuscript, chunker, settings, outputs))
+    print(json.dumps(asdict(figures)) if args.json else _summary(figures, is_paced=not args.out))
+
+
+def _read(path: Path | None, most_characters: int) -> str:
+    """No more than it takes to tell that there is too much."""
+    if path is None and (sys.stdin is None or sys.stdin.isatty()):
+        raise ConfigError("there is nothing to say; give a text, --file, or pipe a text in")
+    try:
+        with open(path or sys.stdin.fileno(), encoding="utf-8-sig", closefd=path is not None) as file:
+            return file.read(most_characters + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path or 'the input'} ({error.strerror}); check the path") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path or 'the input'} is not UTF-8 text; save it as that") from None
+
+
+async def _say(
+    manuscript: Manuscript, chunker: Chunker, settings: Settings, outputs: Sequence[Output]
+) -> Figures:
+    async with open_voice(settings) as tts:
+        narration = Narration(tts, manuscript, chunker, Pace(settings.tts.speed))
+        async with aclosing(narration.stream()) as stream:
+            async for item in stream:
+                for output in outputs:
+                    await output(item)
+        return narration.figures
+
+
+def _summary(figures: Figures, is_paced: bool) -> str:
+    """When it is played, the voice waits for the loudspeaker, so the total time says nothing."""
+    total = "" if is_paced else f", all of it in {figures.total_ms:,.0f} ms"
+    return (
+        f"{figures.audio_ms / 1000:,.1f} s of speech: first packet in {figures.first_packet_ms:,.0f} ms"
+        f"{total}, {figures.underruns} underrun{'s' * (figures.underruns != 1)}"
+    )
