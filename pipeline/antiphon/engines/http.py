@@ -6,7 +6,8 @@ import json
 import time
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import aiohttp
@@ -46,17 +47,26 @@ class Route:
             self._headers["Authorization"] = f"Bearer {key}" if key else f"Basic {login}"
         self._session: aiohttp.ClientSession | None = None
 
-    @asynccontextmanager
-    async def post(
+    def post(
         self, body: bytes, content_type: str, private: Iterable[str]
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         """A successful response. Leaving before its end hangs up, which is how servers learn to stop.
 
         `private` is the conversation's text in `body`, which no error may quote.
         """
+        return self._request("POST", body, {"Content-Type": content_type}, private)
+
+    async def get(self) -> str:
+        async with self._request("GET", None, {}, private=()) as response:
+            return await response.text(errors="replace")
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, body: bytes | None, headers: dict[str, str], private: Iterable[str]
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             # On exit aiohttp pools a connection whose response has wholly arrived, and closes any other.
-            async with await self._send(body, content_type) as response:
+            async with await self._send(method, body, headers) as response:
                 if response.status >= 300:
                     answer = await response.text(errors="replace")
                     raise self.refusal(answer, private, f"answered {response.status}", response.status)
@@ -85,21 +95,22 @@ class Route:
             session, self._session = self._session, None
             await session.close()
 
-    async def _send(self, body: bytes, content_type: str) -> aiohttp.ClientResponse:
+    async def _send(self, method: str, body: bytes | None, headers: dict[str, str]) -> aiohttp.ClientResponse:
         if not self._headers.get("Authorization", "").isprintable():
             raise self.failure(f"cannot be sent a key with control characters; check {self._stage}.api_key")
         session = self._session = self._session or self._open_session()
-        headers = {**self._headers, "Content-Type": content_type}
+        headers = self._headers | headers
         if request_id := current_job().request_id:
             headers["X-Request-Id"] = request_id
         connection = {"reused": False}
+        send = partial(session.request, method, self._url, headers=headers, trace_request_ctx=connection)
         try:
-            return await session.post(self._url, data=body, headers=headers, trace_request_ctx=connection)
+            return await send(data=body)
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
             if not connection["reused"]:
                 raise
         note(retries=1)  # the server dropped an idle connection just as we took it from the pool
-        return await session.post(self._url, data=body, headers=headers, trace_request_ctx=connection)
+        return await send(data=body)
 
     def _open_session(self) -> aiohttp.ClientSession:
         tracing = aiohttp.TraceConfig()
