@@ -1,0 +1,1 @@
+"""Measures a voice server from the caller's side of a real socket."""
