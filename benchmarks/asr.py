@@ -10,6 +10,7 @@ whole clip and every core, and decodes greedily in int8.
 import argparse
 import asyncio
 import json
+import re
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Any
 import jiwer
 import numpy as np
 from faster_whisper import WhisperModel
+from opencc import OpenCC
 from whisper_normalizer.basic import BasicTextNormalizer
 from whisper_normalizer.english import EnglishTextNormalizer
 
@@ -40,6 +42,13 @@ def as_a_call_cuts_it(row: dict[str, Any], audio: Samples) -> Samples:
     return audio[int(start * LISTEN_RATE) : int(end * LISTEN_RATE)]
 
 
+def normaliser_for(language: str) -> Callable[[str], str]:
+    if language == "zh":
+        simplify = OpenCC("t2s").convert
+        return lambda text: re.sub(r"\W", "", simplify(text)).lower()
+    return EnglishTextNormalizer() if language == "en" else BasicTextNormalizer()
+
+
 async def measure(
     transcribe: Callable[[Samples], Awaitable[str]], clips: list[Samples]
 ) -> tuple[list[str], list[float]]:
@@ -58,7 +67,8 @@ async def compare(folder: Path, settings: AsrSettings) -> None:
     if not rows:
         raise SystemExit(f"no row of {folder / 'manifest.jsonl'} has a `text` to compare with")
     whole = [read_audio(folder / row["file"], LISTEN_RATE) for row in rows]
-    normalise = EnglishTextNormalizer() if settings.language == "en" else BasicTextNormalizer()
+    normalise = normaliser_for(settings.language)
+    rate, error_rate = ("CER %", jiwer.cer) if settings.language == "zh" else ("WER %", jiwer.wer)
     references = [normalise(row["text"]) for row in rows]
 
     model, scheduler = fetch_whisper(settings, ModelStore()), Scheduler()
@@ -74,10 +84,10 @@ async def compare(folder: Path, settings: AsrSettings) -> None:
         return "".join(segment.text for segment in segments)
 
     print(f"{len(rows)} clips, {scheduler.cores} cores")
-    print(f"{'':10}{'WER %':>8}{'mean ms':>9}{'p50 ms':>9}{'p95 ms':>9}{'max ms':>9}")
+    print(f"{'':10}{rate:>8}{'mean ms':>9}{'p50 ms':>9}{'p95 ms':>9}{'max ms':>9}")
     for transcribe, clips in ((antiphon, list(map(as_a_call_cuts_it, rows, whole))), (stock, whole)):
         texts, times = await measure(transcribe, clips)
-        errors = jiwer.wer(references, [normalise(text) for text in texts])
+        errors = error_rate(references, [normalise(text) for text in texts])
         figures = "".join(f"{ms:9.0f}" for ms in (np.mean(times), *np.percentile(times, [50, 95, 100])))
         print(f"{transcribe.__name__:10}{100 * errors:8.1f}{figures}", flush=True)
 
@@ -86,7 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", help="a hub name or a folder")
-    parser.add_argument("--language", default="en", help="the code of a language written with spaces")
+    parser.add_argument("--language", default="en", help="zh is scored by character, and the others by word")
     arguments = parser.parse_args()
     try:
         asyncio.run(

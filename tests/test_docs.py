@@ -21,7 +21,8 @@ def test_the_state_diagrams_are_drawn_from_the_tables(table):
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text("utf-8")
-    for section, values in Settings().model_dump().items():
+    assert "`language`" in page
+    for section, values in Settings().model_dump(exclude={"language"}).items():
         for key in values:
             assert f"`{section}.{key}" in page or f"`STAGE.{key}`" in page, f"{section}.{key}"
 

@@ -100,8 +100,8 @@ def _leaves(table: dict[str, Any], above: Key) -> Iterator[tuple[Key, object]]:
 
 def _from_environment(environ: Mapping[str, str]) -> Iterator[tuple[Key, object, str]]:
     for name, text in sorted(environ.items()):
-        if name.startswith(ENV_PREFIX) and "__" in name:
-            key = tuple(name.removeprefix(ENV_PREFIX).lower().split("__"))
+        key = tuple(name.removeprefix(ENV_PREFIX).lower().split("__"))
+        if name.startswith(ENV_PREFIX) and (len(key) > 1 or key in _TYPES):
             yield key, _parse(key, text), name
 
 
@@ -148,7 +148,7 @@ def _explain(error: ErrorDetails, given: list[tuple[Key, object, str]]) -> str:
     if error["type"] == "extra_forbidden":
         return f"{origin}: there is no setting '{'.'.join(key)}'; {_suggestion(key)}"
     problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    joint = "." if len(at) == 1 and error["type"] == "value_error" else " "
+    joint = "." if at not in _TYPES and error["type"] == "value_error" else " "
     return f"{origin}: {'.'.join(at)}{joint}{problem}"
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from antiphon.audio.pcm import Samples
+from antiphon.engines.asr.chinese import SimplifiedAsr
 from antiphon.engines.asr.guard import GuardedAsr
 from antiphon.engines.deadline import Deadline
 from antiphon.engines.dependable import DependableAsr, DependableLlm, DependableTts, DependableTurnModel
@@ -61,7 +62,7 @@ async def open_engines(settings: Settings, own: OwnEngines | None = None) -> Asy
         phrases = [settings.llm.greeting, settings.turn.reprompt, settings.faults.apology]
         tts = await _voice(stages["tts"], resources, phrases)
         yield Engines(
-            GuardedAsr(DependableAsr(failover_for(stages["asr"], resources))),
+            _ear(stages["asr"], resources),
             llm,
             tts,
             Silero().stream,
@@ -103,6 +104,11 @@ def trouble_in(scheduler: Scheduler, settings: Settings) -> str | None:
     if (seconds := scheduler.longest_step_s()) < settings.faults.hung_after_s:
         return None
     return f"an embedded engine has been stuck in one step for {seconds:.0f} s; restart the process"
+
+
+def _ear(posts: Sequence[Post], resources: Resources) -> Asr:
+    asr = GuardedAsr(DependableAsr(failover_for(posts, resources)))
+    return SimplifiedAsr(asr) if posts[0].settings.asr.language == "zh" else asr
 
 
 async def _voice(posts: Sequence[Post], resources: Resources, phrases: Sequence[str] = ()) -> Tts:

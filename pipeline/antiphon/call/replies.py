@@ -121,7 +121,7 @@ class Replies:
     def _work_for(self, turn: int) -> ReplyWork:
         """A draft begins before its gate opens; a reply that waits for a transcript, after."""
         if self.live is None:
-            chunker = Chunker(self._settings.tts.pronunciations, self._settings.asr.language)
+            chunker = Chunker(self._settings.tts.pronunciations, self._settings.tts.language)
             self.live = ReplyWork(self._tts, chunker, self._line, request_id(self._call_id, turn))
         return self.live
 

@@ -15,6 +15,8 @@ from antiphon.engines.llm.choice import open_llm
 from antiphon.engines.opening import Opened, Resources, aside
 from antiphon.engines.trials import trial, warm
 from antiphon.engines.tts.choice import open_tts
+from antiphon.engines.tts.language import check_language
+from antiphon.engines.tts.traits import traits_of
 from antiphon.errors import AntiphonError, EngineError
 from antiphon.settings import EngineSettings, Settings
 
@@ -102,6 +104,8 @@ def _posts_for(stage: str, settings: Settings, own: object | None) -> list[Post]
 
 async def _fill(post: Post, resources: Resources) -> None:
     post.opened = await _named(post, OPENERS[post.stage](post.section, resources))
+    if post.stage == "tts":
+        check_language(traits_of(post.engine), post.settings, post.name)
     try:
         await _named(post, warm(post.stage, post.engine, post.settings))
     except EngineError as error:

@@ -3,7 +3,7 @@
 import re
 from itertools import takewhile
 
-from antiphon.scripts import KANA_AND_HAN
+from antiphon.scripts import KANA_AND_HAN, joined
 
 _WORD = re.compile(rf"\s*(?:[{KANA_AND_HAN}]|[^\s{KANA_AND_HAN}]+)")
 
@@ -17,12 +17,12 @@ class RollingTranscript:
 
     @property
     def text(self) -> str:
-        return f"{self._settled} {self._latest}".strip()
+        return joined(self._settled, self._latest)
 
     @property
     def stable(self) -> str:
         """The start of `text` that is unlikely to change."""
-        return f"{self._settled} {self.agreed}".strip()
+        return joined(self._settled, self.agreed)
 
     def revise(self, text: str) -> None:
         # The last word of a pass may have been cut in two, so it is never agreed on.

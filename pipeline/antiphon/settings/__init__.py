@@ -1,13 +1,18 @@
 """Every setting, with its type, limits and default. docs/settings.md explains them."""
 
+import re
 from pathlib import Path
+from typing import Any
+
+from pydantic import field_validator, model_validator
 
 from antiphon.settings.asr import DEFAULT_ASR, AsrSettings
 from antiphon.settings.engine import EngineSettings
 from antiphon.settings.faults import FallbackSettings, FaultSettings
+from antiphon.settings.language import with_language
 from antiphon.settings.llm import DEFAULT_LLM, DEFAULT_PROMPT, LlmSettings
 from antiphon.settings.records import BudgetSettings, LogSettings, TraceSettings
-from antiphon.settings.section import Section
+from antiphon.settings.section import Language, Section
 from antiphon.settings.server import ServerSettings
 from antiphon.settings.speech import SpeechSettings
 from antiphon.settings.tools import ToolSettings
@@ -44,6 +49,7 @@ class ModelSettings(Section):
 
 
 class Settings(Section):
+    language: Language = "en"
     asr: AsrSettings = AsrSettings()
     llm: LlmSettings = LlmSettings()
     tts: TtsSettings = TtsSettings()
@@ -57,3 +63,16 @@ class Settings(Section):
     server: ServerSettings = ServerSettings()
     log: LogSettings = LogSettings()
     models: ModelSettings = ModelSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_the_language(cls, given: Any) -> Any:
+        is_given = isinstance(given, dict) and isinstance(given.get("language"), str)
+        return with_language(given, given["language"]) if is_given else given
+
+    @field_validator("language")
+    @classmethod
+    def _is_a_code(cls, language: str) -> str:
+        if not re.fullmatch("[a-z]{2,3}", language):
+            raise ValueError("should be a code such as en, de or zh; only asr.language can be auto")
+        return language

@@ -1,8 +1,7 @@
 """Speech recognition."""
 
-from pydantic import field_validator
-
 from antiphon.settings.engine import Device, Engine, EngineSettings
+from antiphon.settings.section import Language
 
 DEFAULT_ASR = "openai/whisper-base"
 
@@ -10,11 +9,6 @@ DEFAULT_ASR = "openai/whisper-base"
 class AsrSettings(EngineSettings):
     engine: Engine = "embedded"
     device: Device = "cpu"
-    language: str = "en"
+    language: Language = "en"
     hotwords: tuple[str, ...] = ()
     partials: bool | None = None  # unset: only when embedded, since a server may charge for each
-
-    @field_validator("language")
-    @classmethod
-    def _without_region(cls, language: str) -> str:
-        return language.lower().replace("_", "-").partition("-")[0]

@@ -3,10 +3,18 @@
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Milliseconds = Annotated[float, Field(ge=0)]
 Seconds = Annotated[float, Field(gt=0)]
+
+
+def language_code(name: str) -> str:
+    """Without its region: `en-GB` is `en`."""
+    return name.strip().lower().replace("_", "-").partition("-")[0]
+
+
+Language = Annotated[str, AfterValidator(language_code)]
 
 
 def is_http_address(url: str) -> bool:
