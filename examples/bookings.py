@@ -17,7 +17,7 @@ bookings: dict[Day, list[tuple[str, int]]] = {"Thursday": [], "Friday": [], "Sat
 
 assistant = Assistant(
     "ollama",
-    instructions="You take a restaurant's bookings by phone. Use the tools, and answer in one short sentence.",
+    instructions="You take a restaurant's bookings. Use the tools, and answer in one short sentence.",
     greeting="Hello. Would you like to book a table?",
 )
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from antiphon import Assistant, Message, Model, ToolCall
 
-COMMON = set("a an and are at can do for get how i if in is it my of on or the to what when you your".split())
+WORD = re.compile(r"\w{3,}")
+COMMON = {"and", "are", "can", "for", "get", "how", "the", "what", "when", "who", "you", "your"}
 PASSAGES = [
     " ".join(paragraph.split())
     for document in sorted(Path(__file__).with_name("handbook").glob("*.md"))
@@ -26,7 +27,7 @@ assistant = Assistant(
 
 
 def keywords(text: str) -> set[str]:
-    return {word.removesuffix("s") for word in re.findall(r"\w+", text.lower()) if word not in COMMON}
+    return {word.removesuffix("s") for word in WORD.findall(text.lower()) if word not in COMMON}
 
 
 def search(question: str) -> str | None:
