@@ -60,7 +60,9 @@ async def synthesise(tts: Tts, text: str) -> Samples:
 async def ask_aloud(assistant: Assistant, question: Question) -> Answer:
     """The whole recording is one turn, however long its pauses."""
     turn = assistant.settings.turn.model_copy(update={"max_length_s": len(question.audio) / CALL_RATE + 60})
-    session = replace(assistant, settings=assistant.settings.model_copy(update={"turn": turn})).new_session()
+    llm = assistant.settings.llm.model_copy(update={"greeting": ""})
+    settings = assistant.settings.model_copy(update={"turn": turn, "llm": llm})
+    session = replace(assistant, settings=settings).new_session()
     microphone = asyncio.create_task(_speak(session, question))
     audio = [silence(0)]
     try:

@@ -1,5 +1,6 @@
 """The conversation as a language model sees it."""
 
+import json
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,13 @@ class ToolCall:
     id: str
     name: str
     arguments: str  # JSON as the model wrote it, which may be malformed
+
+    @property
+    def is_well_formed(self) -> bool:
+        try:
+            return isinstance(json.loads(self.arguments), dict)
+        except (ValueError, RecursionError):
+            return False
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,7 @@ async def test_a_spoken_turn_gives_the_protocols_events_in_order_and_one_trace()
         "input_audio_buffer.committed",
         "conversation.item.added",
         "conversation.item.done",
+        "conversation.item.input_audio_transcription.delta",
         "conversation.item.input_audio_transcription.completed",
         "response.created",
         "response.output_item.added",
@@ -93,7 +94,7 @@ async def test_a_spoken_turn_gives_the_protocols_events_in_order_and_one_trace()
         "response.done",
     ]
     deltas = [event["delta"] for event in client.events if event["type"] == "response.output_audio.delta"]
-    assert b"".join(map(base64.b64decode, deltas)) == tone(0.5)
+    assert b"".join(map(base64.b64decode, deltas))[400:-400] == tone(0.5)[400:-400]  # it fades
     assert done["response"]["output"][0]["content"][0]["transcript"] == "It is noon."
     assert json.loads(line)["transcript"] == "What time is it?"
 
@@ -170,7 +171,7 @@ async def test_malformed_events_get_an_error_and_the_call_goes_on():
         ({"type": "session.update", "session": "x"}, "session"),
         ({"type": "session.update", "session": {"instructions": "x" * 100_001}}, "session.instructions"),
         ({"type": "session.update", "session": {"instructions": "\ud800"}}, "session.instructions"),
-        ({"type": "session.update", "session": {"tools": [{"name": "f"}]}}, "session.tools"),
+        ({"type": "session.update", "session": {"tools": [{"type": "mcp"}]}}, "session.tools.0.type"),
         *[
             (audio_format(rate=rate), "session.audio.input.format.rate")
             for rate in (8000, 16000, 44100, 48000)
@@ -197,7 +198,7 @@ async def test_malformed_events_get_an_error_and_the_call_goes_on():
 
 async def test_a_failing_engine_fails_one_response():
     async with calling() as (server, client):
-        server.engines.chat = [refusal(500, "out of memory"), chat("Fine.")]
+        server.engines.chat = [refusal(400, "out of memory"), chat("Fine.")]
         await client.type("Hello")
         assert (await client.until("response.done"))["response"]["status"] == "failed"
         assert "out of memory" in (await client.until("error"))["error"]["message"]

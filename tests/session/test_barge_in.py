@@ -149,7 +149,7 @@ async def test_an_interruption_aborts_the_engines_and_no_old_audio_follows():
         assert (llm.running, llm.aborted, caller.tts.running) == (0, 1, 0)
         await speaking
         await caller.settle()
-    old, ended = caller.seen(events.ReplyStarted)[0].item_id, caller.time_of(events.ReplyEnded)
+    old, ended = caller.seen(events.ItemStarted)[0].item_id, caller.time_of(events.ReplyEnded)
     assert not [e for at, e in caller.log if at > ended and getattr(e, "item_id", None) == old]
     assert caller.traces[1]["reply"] == "New answer."
 
@@ -246,7 +246,7 @@ async def test_without_word_timings_history_is_an_estimate_and_says_so():
 async def test_a_clients_truncate_can_only_shorten_history():
     async with call(llm=FakeLlm(STORY, "Fine."), tts=FakeTts(timings=True)) as caller:
         await start_story(caller, 3)
-        item_id = caller.session.replying
+        item_id = caller.playing
         for audio_end_ms in (950, 2000):
             caller.session.truncate(item_id, audio_end_ms)
         with pytest.raises(RequestError, match="has only"):

@@ -27,7 +27,7 @@ async def behave_at_random(caller, chance):
         session.commit,
         session.clear,
         session.reply,
-        lambda: session.truncate(session.replying or "none", chance.randrange(1500)),
+        lambda: session.truncate(caller.playing, chance.randrange(1500)),
         lambda: session.configure(replace(session.options, detects_turns=chance.random() < 0.8)),
         lambda: session.configure(replace(session.options, auto_reply=chance.random() < 0.8)),
     ]
@@ -47,17 +47,17 @@ async def behave_at_random(caller, chance):
 def no_stale_audio_and_one_ending_for_each_reply(caller):
     live = None
     for _, event in caller.log:
-        if isinstance(event, events.ReplyStarted):
+        if isinstance(event, events.ItemStarted):
             assert live is None
             live = event.item_id
-        elif isinstance(event, events.ReplyAudio | events.ReplyText | events.ReplyEnded):
+        elif isinstance(event, events.ReplyAudio | events.ReplyText | events.ItemEnded):
             assert event.item_id == live
-            live = None if isinstance(event, events.ReplyEnded) else live
+            live = None if isinstance(event, events.ItemEnded) else live
     assert live is None
 
 
 def no_unheard_word_in_history(caller):
-    heard = {ended.item_id: ended.heard for ended in caller.seen(events.ReplyEnded)}
+    heard = {ended.item_id: ended.heard for ended in caller.seen(events.ItemEnded)}
     for item_id, text in heard.items():
         sent = sum(len(audio.samples) for audio in caller.seen(events.ReplyAudio) if audio.item_id == item_id)
         assert len(text.split()) * WORD_S <= sent / CALL_RATE + 1e-6

@@ -125,7 +125,7 @@ async def test_network_and_client_playback_are_their_own_stages(cooperative):
         end = await caller.say("What time is it?")
         await caller.hear_reply_for(0.075 + buffering_s + 0.1 + 0.075)
         if cooperative:
-            caller.session.report_playback(caller.session.replying, 100, 0)
+            caller.session.report_playback(caller.playing, 100, 0)
         await caller.settle()
     (trace,) = caller.traces
     assert trace["first_audio_source"] == ("reported" if cooperative else "estimated")
@@ -142,7 +142,7 @@ async def test_a_cooperative_client_resumes_from_where_it_says_it_stopped():
         await caller.hear_reply_for(1.5)
         sound = asyncio.create_task(caller.say("Mm-hm."))
         await caller.until(events.ReplyPaused)
-        caller.session.report_playback(caller.session.replying, 1000, 0)
+        caller.session.report_playback(caller.playing, 1000, 0)
         await sound
         await caller.settle()
     resumed = caller.time_of(events.ReplyResumed)

@@ -8,6 +8,7 @@ import pytest
 
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE, silence
+from antiphon.call.options import ReplyOptions
 from antiphon.errors import EngineError, RequestError
 from tests.support.caller import call
 from tests.support.fakes import FakeAsr, FakeLlm, FakeTts, FakeTurnModel
@@ -32,8 +33,10 @@ async def test_a_question_is_announced_in_order_and_answered():
         events.TurnCommitted,
         events.FinalTranscript,
         events.ReplyStarted,
+        events.ItemStarted,
         events.ReplyAudio,
         events.ReplyText,
+        events.ItemEnded,
         events.ReplyEnded,
         events.TurnTraced,
     ]
@@ -87,7 +90,7 @@ async def test_new_instructions_void_a_draft():
     async with call("turn.min_wait_ms=1500", llm=FakeLlm("Hello there.", "Bonjour.")) as caller:
         await caller.say(QUESTION)
         await asyncio.sleep(1)
-        caller.session.configure(replace(caller.session.options, instructions="Speak French."))
+        caller.session.configure(replace(caller.session.options, reply=ReplyOptions("Speak French.")))
         await caller.settle()
     assert caller.llm.prompts[-1][0].text == "Speak French."
     assert [ended.heard for ended in caller.seen(events.ReplyEnded)] == ["Bonjour."]

@@ -46,6 +46,11 @@ class Caller:
         return [time for time, event in self.log if isinstance(event, kind)][index]
 
     @property
+    def playing(self):
+        """The id of the latest item of a reply."""
+        return next((event.item_id for event in reversed(self.seen(events.ItemStarted))), "none")
+
+    @property
     def traces(self):
         return [event.record for event in self.seen(events.TurnTraced)]
 
@@ -131,9 +136,12 @@ async def call(
     microphone=True,
     traces=None,
     speech_probability=loudness_model,
+    **engine_fields,
 ):
     asr = asr or FakeAsr()
-    engines = Engines(GuardedAsr(asr), llm or FakeLlm(), tts or FakeTts(), speech_probability, turn_model)
+    engines = Engines(
+        GuardedAsr(asr), llm or FakeLlm(), tts or FakeTts(), speech_probability, turn_model, **engine_fields
+    )
     caller = Caller(
         engines, load_settings(overrides=["asr.partials=false", *overrides], environ={}), asr, seconds, traces
     )

@@ -1,6 +1,7 @@
 """Scripted engines that take virtual time."""
 
 import asyncio
+from itertools import takewhile
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class FakeLlm:
     def __init__(self, *replies, first_token=0.15, per_token=0.02):
         self.replies = list(replies) or ["It is twelve noon."]  # in turn; the last one repeats
         self.first_token, self.per_token = first_token, per_token
-        self.prompts = []
+        self.prompts, self.offers = [], []
         self.running = self.aborted = 0
 
     @property
@@ -61,6 +62,12 @@ class FakeLlm:
 
     async def stream(self, messages, tools=()):
         self.prompts.append(messages)
+        self.offers.append([tool.name for tool in tools])
+        for at, message in enumerate(messages):  # as a real server insists
+            following = takewhile(lambda other: other.role == "tool", messages[at + 1 :])
+            assert message.role == "tool" or [c.id for c in message.tool_calls] == [
+                m.answers for m in following
+            ]
         reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
         reply = reply(messages) if callable(reply) else reply
         self.running += 1

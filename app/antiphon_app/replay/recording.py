@@ -84,4 +84,6 @@ def _take(line: Record, recording: Recording) -> None:
     elif "trace" in line:
         recording.traces.append(dict(line["trace"]))
     else:
-        recording.steps.append(Step(int(line["at_ms"]), decode_fact(line["fact"]), list(line["effects"])))
+        recording.steps.append(
+            Step(int(line["at_ms"]), decode_fact(line["fact"]), list(map(dict, line["effects"])))
+        )

@@ -25,7 +25,12 @@ class Redecided:
 
     @property
     def is_same(self) -> bool:
-        return self.effects == self.step.effects
+        """A field that only one of two releases has is no difference."""
+        return len(self.effects) == len(self.step.effects) and all(
+            now[name] == then[name]
+            for now, then in zip(self.effects, self.step.effects, strict=True)
+            for name in now.keys() & then.keys()
+        )
 
 
 def redecide(recording: Recording) -> Iterator[Redecided]:

@@ -1,28 +1,26 @@
 """Carries out what turn-taking decides about replies, and keeps history equal to what was heard."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 
 import structlog
 
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE
-from antiphon.call.conversation import Conversation
 from antiphon.call.ids import request_id
-from antiphon.call.line import Line
-from antiphon.call.reply import ReplyWork
+from antiphon.call.options import ReplyOptions
+from antiphon.call.reply import ReplyWork, Workshop
+from antiphon.call.spoken_part import SpokenPart
 from antiphon.dialog import effects, facts
 from antiphon.dialog.machines import Outcome
 from antiphon.dialog.overlap import Backdrop
-from antiphon.engines.protocols import Tts
 from antiphon.errors import RequestError
-from antiphon.messages import Message
 from antiphon.settings import Settings
 from antiphon.speak.ledger import Ledger
-from antiphon.speak.text import Chunker
 from antiphon.tasks import Tasks
 
 LEDGERS_KEPT = 50
+MOST_ASIDES = 4
 # A client that times playback by the clock counts a pause as audio, and so overshoots by up to this.
 TRUNCATE_SLACK_MS = 2000
 
@@ -32,21 +30,21 @@ class Replies:
         self,
         call_id: str,
         settings: Settings,
-        tts: Tts,
-        conversation: Conversation,
-        line: Line,
+        shop: Workshop,
         tasks: Tasks,
         tell: Callable[[facts.Fact], None],
     ) -> None:
+        self.options = ReplyOptions(settings.llm.system_prompt)
+        self.asked: ReplyOptions | None = None  # for the next reply through the gate alone
         self.live: ReplyWork | None = None
+        self.asides: dict[str, ReplyWork] = {}  # written replies outside the conversation, by id
         self._latest: ReplyWork | None = None  # the last one through the gate, live or not
-        self._ledgers: dict[str, Ledger] = {}
+        self._ledgers: dict[str, Ledger] = {}  # of replies that have ended
         self._preparing: asyncio.Task[None] | None = None
         self._call_id = call_id
         self._settings = settings
-        self._tts = tts
-        self._conversation = conversation
-        self._line = line
+        self._shop = shop
+        self._history = shop.conversation.history
         self._tasks = tasks
         self._tell = tell
 
@@ -54,81 +52,98 @@ class Replies:
         if self._preparing:
             self._preparing.cancel()
         work = self._work_for(order.turn)
-        if order.wordless and not self._conversation.history.unanswered:
-            text = _fixed(self._settings.turn.reprompt)
-        else:
-            urgency = work.synthesis.writer_urgency
-            text = self._conversation.answer(order, work.timeline, urgency, work.request_id)
-        work.task = self._tasks.spawn(self._run(order, work, text))
+        work.task = self._tasks.spawn(self._run(order, work))
 
     def open_gate(self, turn: int) -> None:
         work = self._latest = self._work_for(turn)
-        self._conversation.history.add(work.item_id, Message("assistant", ""))
-        self._ledgers[work.item_id] = work.ledger
-        if len(self._ledgers) > LEDGERS_KEPT:
-            del self._ledgers[next(iter(self._ledgers))]
-        self._line.emit(events.ReplyStarted(work.item_id))
-        work.playout.play()
+        self.asked = None
+        work.timeline.spans += self._shop.tools.unspoken
+        self._shop.tools.unspoken.clear()
+        work.open_gate()
 
-    def pause(self) -> None:
-        assert self.live
-        self.live.pause()
-        self._note_dropped_playback()
-        self._line.emit(events.ReplyPaused(self.live.item_id))
-
-    def resume(self) -> None:
-        assert self.live
-        self._line.emit(events.ReplyResumed(self.live.item_id))
-        self.live.playout.play()
+    @property
+    def work(self) -> ReplyWork:
+        assert self.live, "turn-taking acts only on a live reply"
+        return self.live
 
     def end(self, outcome: Outcome) -> ReplyWork:
-        work, self.live = self.live, None
-        assert work
+        work, self.live = self.work, None
         work.stop(outcome)
-        if outcome is not Outcome.DISCARDED:
-            self._note_dropped_playback()
-            self._conversation.history.rewrite(work.item_id, work.heard)
-            self._line.emit(events.ReplyEnded(work.item_id, outcome, work.heard))
+        self._shop.tools.stop_waiting()
+        self._ledgers |= _ledgers_of(work)
+        while len(self._ledgers) > LEDGERS_KEPT:
+            del self._ledgers[next(iter(self._ledgers))]
         if outcome is Outcome.COMPLETED:
-            self._preparing = self._tasks.spawn(self._conversation.prepare_next_turn())
+            self._preparing = self._tasks.spawn(self._shop.conversation.prepare_next_turn(self.options))
         return work
 
+    def begin_aside(self, options: ReplyOptions) -> None:
+        """It takes nobody's turn, so turn-taking never hears of it."""
+        if len(self.asides) >= MOST_ASIDES:
+            message = f"Only {MOST_ASIDES} out-of-band responses can run at once. Wait for one to end."
+            raise RequestError("conversation_already_has_active_response", message, "response.conversation")
+        work = ReplyWork(self._shop, options, self._call_id)
+        self.asides[work.id] = work
+        work.open_gate()
+        work.task = self._tasks.spawn(self._run_aside(work))
+
+    def end_aside(self, reply_id: str, outcome: Outcome) -> None:
+        work = self.asides.pop(reply_id)
+        work.stop(outcome)
+        if outcome is Outcome.FAILED:
+            self._shop.line.emit(events.TurnFailed(work.timeline.error or "unknown"))
+
+    @property
+    def playing(self) -> SpokenPart | None:
+        part = self.live.current if self.live else None
+        return part if isinstance(part, SpokenPart) and part.is_announced else None
+
     def truncate(self, item_id: str, audio_end_ms: int) -> None:
-        ledger = self._ledgers.get(item_id)
+        ledger = (self._ledgers | (_ledgers_of(self.live) if self.live else {})).get(item_id)
         if ledger is None:
-            raise RequestError("item_not_found", "That id is not one of the recent replies.", "item_id")
+            raise RequestError(
+                "item_not_found", "That id is not one of the recent spoken replies.", "item_id"
+            )
         sent_ms = ledger.sent * 1000 // CALL_RATE
         if audio_end_ms > sent_ms + TRUNCATE_SLACK_MS:
             raise RequestError("invalid_value", f"That reply has only {sent_ms} ms of audio.", "audio_end_ms")
         now = asyncio.get_running_loop().time()
         ledger.hold(min(audio_end_ms * CALL_RATE // 1000, ledger.played(now)))
-        self._conversation.history.rewrite(item_id, ledger.heard(now))
+        self._history.rewrite(item_id, ledger.heard(now))
 
     def backdrop(self) -> Backdrop:
-        latest = self._latest
-        if latest is None:
+        parts = self._latest.parts if self._latest else []
+        last = next((p for p in reversed(parts) if isinstance(p, SpokenPart) and p.ledger.sent), None)
+        if last is None:
             return Backdrop()
         return Backdrop(
-            speaking=latest is self.live and latest.ledger.sent > 0,
-            asked=latest.has_asked,
-            echo=latest.just_played if self._line.ear.has_echo else "",
+            speaking=self._latest is self.live,
+            asked=last.has_asked,
+            echo=last.just_played if self._shop.line.ear.has_echo else "",
         )
-
-    def _note_dropped_playback(self) -> None:
-        if self._line.cooperative:
-            self._line.ear.playback_dropped(self._line.comes_back_at())
 
     def _work_for(self, turn: int) -> ReplyWork:
         """A draft begins before its gate opens; a reply that waits for a transcript, after."""
         if self.live is None:
-            chunker = Chunker(self._settings.tts.pronunciations, self._settings.tts.language)
-            self.live = ReplyWork(self._tts, chunker, self._line, request_id(self._call_id, turn))
+            self.live = ReplyWork(self._shop, self.asked or self.options, request_id(self._call_id, turn))
         return self.live
 
-    async def _run(self, order: effects.BeginReply, work: ReplyWork, text: AsyncGenerator[str, None]) -> None:
+    def _script_for(self, order: effects.BeginReply) -> str | None:
+        if order.greets:
+            return self._settings.llm.greeting
+        return self._settings.turn.reprompt if order.wordless and not self._history.unanswered else None
+
+    async def _run(self, order: effects.BeginReply, work: ReplyWork) -> None:
         structlog.contextvars.bind_contextvars(turn=order.turn)
-        self._tell(facts.ReplyFinished(order.reply, await work.run(text)))
+        wanted = facts.ToolsWanted(order.reply)
+        outcome = await work.run(lambda: self._tell(wanted), order.draft_for, self._script_for(order))
+        self._tell(facts.ReplyFinished(order.reply, outcome))
+
+    async def _run_aside(self, work: ReplyWork) -> None:
+        self.end_aside(work.id, await work.run(work.run_tools))
 
 
-async def _fixed(text: str) -> AsyncGenerator[str, None]:
-    yield text
+def _ledgers_of(work: ReplyWork) -> dict[str, Ledger]:
+    return {
+        part.item_id: part.ledger for part in work.parts if isinstance(part, SpokenPart) and part.is_announced
+    }

@@ -1,142 +1,210 @@
-"""The work behind one reply: its text, its synthesis and its playout."""
+"""The work behind one reply: rounds of writing, the tools between them, and a part for each round's words."""
 
 import asyncio
-import re
-from collections.abc import AsyncGenerator
+from collections import deque
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
 
 from antiphon import events
-from antiphon.audio.pcm import CALL_RATE, Samples
+from antiphon.call.conversation import Conversation, Round
 from antiphon.call.ids import new_id
 from antiphon.call.line import Line
+from antiphon.call.options import ReplyOptions
+from antiphon.call.part import Part, WrittenPart
+from antiphon.call.spoken_part import SpokenPart, Voice
+from antiphon.call.tool_runs import ToolRuns
+from antiphon.dialog.history import Item
 from antiphon.dialog.machines import Outcome
-from antiphon.engines.protocols import Tts
 from antiphon.errors import describe
-from antiphon.speak.playout import Playout
-from antiphon.speak.synthesis import Synthesis
-from antiphon.speak.text import Chunker
+from antiphon.messages import Message
+from antiphon.tasks import Signal
 from antiphon.trace.timeline import Timeline
 
-EARLY_ANSWER = CALL_RATE * 7 // 10  # people answer a question before its last word is out
-ECHO_MEMORY = 4 * CALL_RATE
+
+@dataclass(frozen=True)
+class Workshop:
+    """What all of a call's replies are made with."""
+
+    conversation: Conversation
+    tools: ToolRuns
+    voice: Voice
+    line: Line
 
 
 class ReplyWork:
-    def __init__(self, tts: Tts, chunker: Chunker, line: Line, request_id: str) -> None:
-        self.item_id = new_id("item")
-        self.request_id = request_id
-        self._loop = asyncio.get_running_loop()
-        self.timeline = Timeline(self._loop.time())
-        self.synthesis = Synthesis(tts, chunker, self.timeline, self._buffered_s, request_id)
-        self.playout = Playout(self.synthesis, self, self.timeline)
-        self.ledger = self.playout.ledger
+    """A part plays once the one before it has been heard, but is written as soon as the tools allow."""
+
+    def __init__(self, shop: Workshop, options: ReplyOptions, request_id: str) -> None:
+        self.id = new_id("resp")
+        self.options = options
+        self._now = asyncio.get_running_loop().time
+        self.timeline = Timeline(self._now())
+        self.parts: list[Part] = []
         self.task: asyncio.Task[None] | None = None
         self.cancelled_at: float | None = None
-        self._line = line
-        self._shown_as_heard = ""
-        self._is_reported = False
+        self._shop = shop
+        self._history = shop.conversation.history
+        self._emit = shop.line.emit
+        self._request_id = request_id
+        self._unheard: deque[Part] = deque()
+        self._rounds: list[Round] = []
+        self._is_playing = self._is_written = self._has_called = self._called_client = False
+        self._changed = Signal()
+        self._add_part()
 
-    async def run(self, text: AsyncGenerator[str, None]) -> Outcome:
-        """Returns once the reply has been heard, so a failure behind the gate stays there."""
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self.synthesis.run(text))
-                await self.playout.run()
-            if self.synthesis.failure:
-                raise self.synthesis.failure
-        except Exception as error:
-            self.timeline.error = describe(error)
-            return Outcome.FAILED
-        return Outcome.COMPLETED if self.ledger.sent else Outcome.EMPTY
-
-    def pause(self) -> None:
-        now = self._loop.time()
-        was_audible = self.ledger.runs_out_at > now
-        self.playout.pause(client_stops=self._line.cooperative)
-        self.timeline.count("pauses")
-        if was_audible:
-            plays_on_s = 0 if self._line.cooperative else self.ledger.runs_out_at - now
-            stop_s = self._line.comes_back_at() + plays_on_s - self._line.ear.last_onset
-            self.timeline.notes["barge_in_stop_ms"] = round(stop_s * 1000, 1)
-
-    def stop(self, outcome: Outcome) -> None:
-        now = self._loop.time()
-        if self.task and self.task is not asyncio.current_task():
-            self.task.cancel()
-            self.cancelled_at = now
-        self.ledger.hold(self.ledger.played(now))
-        self._mark_first_audio()
-        for start, end in self.ledger.stretches(now):
-            self.timeline.add("playback", self._there(start), self._there(end))
-        if self.ledger.script.is_estimate(self.ledger.position(now)):
-            self.timeline.notes["heard_is_estimate"] = True
-        for span in self.timeline.spans:
-            span.discarded = outcome is Outcome.DISCARDED
-            if span.end is None:
-                span.end, span.notes["unfinished"] = now, True
-
-    def played(self, offset: int, underruns: int) -> None:
-        """Take the client's word for how far it has got."""
-        self.ledger.correct(offset, self._loop.time())
-        self.timeline.notes["client_underruns"] = underruns
-        self._is_reported = True
-        if self._mark_first_audio():
-            self.timeline.notes["first_audio_reported"] = True
-        if self.heard != self._shown_as_heard:
-            self._shown_as_heard = self.heard
-            self._line.emit(events.ReplyHeard(self.item_id, self.heard))
-
-    def _mark_first_audio(self) -> bool:
-        """Put first audio on the timeline, if it has been played and is not there yet."""
-        offset = self.playout.first_audible
-        if self.timeline.first_audio is not None or offset is None:
-            return False
-        moment = self.ledger.time_of(offset)
-        if moment is None or self.ledger.played(self._loop.time()) <= offset:
-            return False
-        arrived = sent = self.playout.could_start_at
-        if (round_trip_s := self._line.round_trip_s()) is not None:
-            self.timeline.notes["round_trip_ms"] = round(round_trip_s * 1000, 1)
-            self.timeline.network_s = round_trip_s / 2
-            arrived += round_trip_s / 2
-            self.timeline.add("downlink", sent, arrived)
-        self.timeline.first_audio = max(arrived, self._there(moment))
-        self.timeline.add("playout", arrived, self.timeline.first_audio)
-        return True
-
-    def _there(self, moment: float) -> float:
-        """A ledger time at the caller's end: audio gets there after we send it, and a report left earlier."""
-        return moment + (self.timeline.network_s or 0) * (-1 if self._is_reported else 1)
+    @property
+    def current(self) -> Part | None:
+        return self._unheard[0] if self._unheard else None
 
     @property
     def heard(self) -> str:
-        return self.ledger.heard(self._loop.time())
+        return " ".join(filter(None, (part.heard for part in self.parts)))
 
-    @property
-    def has_asked(self) -> bool:
-        """Whether the last sentence that the user has heard, or all but heard, is a question."""
-        said = self.ledger.script.text_before(self.ledger.position(self._loop.time()) + EARLY_ANSWER)
-        return re.search(r"[?？][^.!?。！？]*$", said) is not None
+    async def run(
+        self, want_tools: Callable[[], None], draft_for: str = "", script: str | None = None
+    ) -> Outcome:
+        """Returns once the reply has been heard. A `script` is said in place of the model's words."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                while True:
+                    round, part = Round(self.options, draft_for), self.parts[-1]
+                    self._rounds.append(round)
+                    self._is_written = self._has_called = False
+                    tasks.create_task(self._deliver(part, self._write(round, part, script)))
+                    await self._changed.until(lambda: self._is_written)
+                    if not round.calls:
+                        break
+                    want_tools()
+                    await self._changed.until(lambda: self._has_called)
+                    if self.options.continues_conversation:
+                        await self._shop.tools.wait()
+                    if part is self.parts[-1]:
+                        break
+                    draft_for = ""
+        except ExceptionGroup as failures:
+            self.timeline.error = describe(failures.exceptions[0])
+            return Outcome.FAILED
+        if self._called_client:
+            return Outcome.CALLED
+        return Outcome.COMPLETED if self.heard else Outcome.EMPTY
 
-    @property
-    def just_played(self) -> str:
-        position, script = self.ledger.position(self._loop.time()), self.ledger.script
-        return script.text_before(position + CALL_RATE)[len(script.text_before(position - ECHO_MEMORY)) :]
+    def open_gate(self) -> None:
+        options = self.options
+        self._emit(events.ReplyStarted(self.id, options.spoken, options.in_history, options.metadata))
+        self._place(self.parts[0])
+        self._is_playing = True
+        self._play()
 
-    def _buffered_s(self) -> float:
-        unsent_s = (self.synthesis.track.length - self.playout.position) / CALL_RATE
-        return unsent_s + max(0, self.ledger.runs_out_at - self._loop.time())
+    def run_tools(self) -> None:
+        round, part = self._rounds[-1], self.parts[-1]
+        if part in self._unheard:  # the next round must know what is being said, though it is not yet heard
+            self._history.rewrite(part.item_id, round.text.strip())
+        self._called_client = self._shop.tools.start(round, self.id, self._request_id, self.timeline)
+        if self.options.continues_conversation and not self._called_client:
+            self._place(self._add_part())
+            if len(self._unheard) == 1:
+                self._play()
+        self._has_called = True
+        self._changed.notify()
 
-    # The playout's outlet
+    def pause(self) -> None:
+        self._is_playing = False
+        if part := self.current:
+            part.pause()
+            if part.is_announced:
+                self._emit(events.ReplyPaused(part.item_id))
 
-    def lead_s(self) -> float:
-        return self._line.lead_s()
+    def resume(self) -> None:
+        if self.current and self.current.is_announced:
+            self._emit(events.ReplyResumed(self.current.item_id))
+        self._is_playing = True
+        self._play()
 
-    def user_may_be_starting(self) -> bool:
-        return self._line.ear.detector.stirring
+    def stop(self, outcome: Outcome) -> None:
+        self._is_playing = False
+        if self.task and self.task is not asyncio.current_task():
+            self.task.cancel()
+            self.cancelled_at = self._now()
+        while self._unheard:
+            self._end_part(outcome)
+        for span in self.timeline.spans:
+            span.discarded = outcome is Outcome.DISCARDED
+            if span.end is None and span.name != "tool":  # a tool goes on
+                span.end, span.notes["unfinished"] = self._now(), True
+        if outcome is not Outcome.DISCARDED:
+            names = ("prompt_tokens", "cached_tokens", "output_tokens")
+            usage = events.Usage(*(sum(round.counted(name) for round in self._rounds) for name in names))
+            ran_out = any(round.ran_out for round in self._rounds)
+            self._emit(events.ReplyEnded(self.id, outcome, self.heard, usage, ran_out))
 
-    def send_audio(self, samples: Samples, after_gap: bool) -> None:
-        self._line.emit(events.ReplyAudio(self.item_id, samples))
-        self._line.ear.played(samples, after_gap, self._line.comes_back_at())
+    def _add_part(self) -> Part:
+        shop, voicing = self._shop, self.options.voicing
+        part = (
+            SpokenPart(shop.voice, voicing, shop.line, self.timeline, self._request_id)
+            if self.options.spoken
+            else WrittenPart(shop.line)
+        )
+        self.parts.append(part)
+        self._unheard.append(part)
+        return part
 
-    def send_text(self, text: str) -> None:
-        self._line.emit(events.ReplyText(self.item_id, text))
+    def _place(self, part: Part) -> None:
+        if self.options.in_history:
+            item = Item(Message("assistant", ""), self.options.spoken, "in_progress", hidden=True)
+            self._history.add(part.item_id, item)
+
+    def _play(self) -> None:
+        if self._is_playing and self.current:
+            self._announce()
+            self.current.play()
+
+    def _announce(self) -> None:
+        """Where the model may only call a tool, a stock client hears of no item until there are words."""
+        part = self.current
+        if not (self._is_playing and part) or part.is_announced:
+            return
+        if (
+            part.has_words
+            or self._shop.line.cooperative
+            or not self._shop.conversation.tools_for(self.options)
+        ):
+            part.is_announced = True
+            if item := self._history.get(part.item_id):
+                item.hidden = False
+            self._emit(events.ItemStarted(self.id, part.item_id, self._history.before(part.item_id)))
+
+    async def _write(self, round: Round, part: Part, script: str | None) -> AsyncGenerator[str, None]:
+        answer = self._shop.conversation.answer
+        text = (
+            answer(round, self.timeline, part.writer_urgency, self._request_id)
+            if script is None
+            else _say(script)
+        )
+        async with aclosing(text):
+            async for token in text:
+                if not part.has_words and token.strip():
+                    part.has_words = True
+                    self._announce()
+                yield token
+        self._is_written = True
+        self._changed.notify()
+
+    async def _deliver(self, part: Part, text: AsyncGenerator[str, None]) -> None:
+        await part.run(text)
+        if part is self.current:  # unless the reply was stopped in this very moment
+            self._end_part(Outcome.COMPLETED)
+            self._play()
+
+    def _end_part(self, outcome: Outcome) -> None:
+        part = self._unheard.popleft()
+        part.stop()
+        self._history.rewrite(part.item_id, part.heard)
+        if item := self._history.get(part.item_id):
+            item.status = "completed" if outcome is Outcome.COMPLETED else "incomplete"
+        if part.is_announced:
+            self._emit(events.ItemEnded(part.item_id, outcome, part.heard))
+
+
+async def _say(text: str) -> AsyncGenerator[str, None]:
+    yield text

@@ -10,7 +10,7 @@ from antiphon.call.ids import new_id
 from antiphon.call.reply import ReplyWork
 from antiphon.call.tracing import Tracing
 from antiphon.dialog import effects
-from antiphon.dialog.history import History
+from antiphon.dialog.history import History, Item
 from antiphon.dialog.machines import Outcome
 from antiphon.listen.capture import Capture
 from antiphon.listen.listener import Listener
@@ -19,6 +19,7 @@ from antiphon.tasks import Tasks
 from antiphon.trace.timeline import Timeline
 
 LONGEST_RELEASE_S = 0.9
+SILENCE = "[The user has said nothing for a while.]"
 
 
 @dataclass
@@ -43,15 +44,28 @@ class Turns:
         self._emit = emit
         self._open: dict[int, Turn] = {}
         self._transcribing: dict[int, Turn] = {}  # a cancelled turn's words may come after it has closed
+        self._quiet_since_ms = 0
 
     def open(self, order: effects.OpenTurn) -> None:
-        capture = None if order.source == "request" else self._listener.open_turn()
+        capture = self._listener.open_turn() if order.source in ("voice", "commit") else None
         timeline = capture.timeline if capture else Timeline(asyncio.get_running_loop().time())
         turn = self._open[order.turn] = Turn(order.source, timeline, capture)
-        if capture is None:
+        if order.source == "request":
             turn.transcript = self._history.unanswered
-        elif order.source == "voice":
+        elif order.source == "timeout":
+            self._emit(events.SilenceTimedOut(turn.item_id, self._quiet_since_ms, self._heard_ms))
+            self._commit(turn, SILENCE)
+            self._listener.clear()
+        elif capture and order.source == "voice":
             self._emit(events.SpeechStarted(turn.item_id, _ms(capture.start)))
+
+    @property
+    def _heard_ms(self) -> int:
+        return _ms(self._listener.ear.position)
+
+    def _commit(self, turn: Turn, text: str) -> None:
+        self._history.add(turn.item_id, Item(Message("user", text), spoken=True))
+        self._emit(events.TurnCommitted(turn.item_id, self._history.before(turn.item_id)))
 
     def show_partial(self, text: str, stable: str) -> None:
         self._emit(events.PartialTranscript(self._open[max(self._open)].item_id, text, stable))
@@ -65,8 +79,7 @@ class Turns:
             self._emit(events.SpeechStopped(turn.item_id, _ms(turn.capture.voice_end)))
         if order.commit:
             self._transcribing[order.turn] = turn
-            self._history.add(turn.item_id, Message("user", ""))
-            self._emit(events.TurnCommitted(turn.item_id))
+            self._commit(turn, "")
 
     def store_transcript(self, order: effects.StoreTranscript) -> None:
         turn = self._transcribing.pop(order.turn)
@@ -81,12 +94,18 @@ class Turns:
         if outcome is Outcome.DISCARDED:
             turn.timeline.spans += work.timeline.spans
             turn.timeline.count("drafts_discarded")
-        else:
-            turn.timeline.adopt(work.timeline)
-            turn.reply, turn.work = work.heard, work
+            return
+        # A turn whose reply called the client's tools has a second reply, and its wait ended only once.
+        if turn.timeline.first_audio is not None:
+            work.timeline.first_audio = turn.timeline.first_audio
+            work.timeline.network_s = turn.timeline.network_s
+        turn.timeline.adopt(work.timeline)
+        turn.timeline.spans = list(dict.fromkeys(turn.timeline.spans))  # both had a part in a tool's span
+        turn.reply, turn.work = f"{turn.reply or ''} {work.heard}".strip(), work
 
     def close(self, order: effects.CloseTurn) -> None:
         turn = self._open.pop(order.turn)
+        self._quiet_since_ms = self._heard_ms
         if order.outcome is Outcome.FAILED:
             self._emit(events.TurnFailed(turn.timeline.error or "unknown"))
         if turn.work and turn.work.task and turn.work.cancelled_at is not None:

@@ -1,16 +1,15 @@
 """What turn-taking asks the session to do."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from antiphon.dialog.facts import Fact
-from antiphon.dialog.machines import Outcome
+from antiphon.dialog.machines import Outcome, Source
 
 
 @dataclass(frozen=True)
 class OpenTurn:
     turn: int
-    source: Literal["voice", "commit", "request"]
+    source: Source
 
 
 @dataclass(frozen=True)
@@ -45,14 +44,21 @@ class BeginReply:
     reply: int
     turn: int
     draft_for: str = ""  # words that are not in history yet
-    instructions: str | None = None
     wordless: bool = False  # the user made only a sound
+    greets: bool = False
 
 
 @dataclass(frozen=True)
 class OpenGate:
     reply: int
     turn: int
+
+
+@dataclass(frozen=True)
+class RunTools:
+    """Start the calls that the reply has made. From here on they can outlive it."""
+
+    reply: int
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,7 @@ Effect = (
     | CloseTurn
     | BeginReply
     | OpenGate
+    | RunTools
     | PauseReply
     | ResumeReply
     | EndReply

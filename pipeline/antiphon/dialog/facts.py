@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from antiphon.dialog.machines import Outcome
+from antiphon.dialog.machines import Occasion, Outcome
 from antiphon.dialog.overlap import Backdrop
 from antiphon.dialog.state import Policy
 
@@ -46,6 +46,25 @@ class VerdictDue:
 
 
 @dataclass(frozen=True)
+class IdleDue:
+    """The call came to rest as long ago as the policy allows. `mark` tells whether it has stayed so."""
+
+    mark: int
+
+
+@dataclass(frozen=True)
+class ToolsWanted:
+    reply: int
+
+
+@dataclass(frozen=True)
+class ReplyOwed:
+    """There is something to say, as soon as that interrupts nobody."""
+
+    occasion: Occasion
+
+
+@dataclass(frozen=True)
 class ReplyFinished:
     reply: int
     outcome: Outcome
@@ -63,7 +82,7 @@ class ClearRequested:
 
 @dataclass(frozen=True)
 class ReplyRequested:
-    instructions: str | None = None  # for this reply alone
+    pass
 
 
 @dataclass(frozen=True)
@@ -90,6 +109,9 @@ Fact = (
     | Transcribed
     | CheckDue
     | VerdictDue
+    | IdleDue
+    | ToolsWanted
+    | ReplyOwed
     | ReplyFinished
     | CommitRequested
     | ClearRequested

@@ -1,6 +1,12 @@
 """The two state machines, as tables. The diagrams in docs/turn-taking.md are drawn from them."""
 
 from enum import StrEnum, auto
+from typing import Literal
+
+# Why a reply is due when the user has not just spoken: the client asked, a tool has finished, the call has
+# begun, or the user has been silent for long.
+Occasion = Literal["request", "tool", "greeting", "timeout"]
+Source = Literal["voice", "commit", Occasion]
 
 
 class Floor(StrEnum):
@@ -70,3 +76,4 @@ class Outcome(StrEnum):
     FAILED = auto()
     HUNG_UP = auto()
     DISCARDED = auto()  # only a held reply ends so; its turn goes on
+    CALLED = auto()  # a reply that called the client's tools; its turn goes on with their results

@@ -1,10 +1,10 @@
 """The moves that one step can make. Each changes the state and asks for the effects that go with it."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from antiphon.dialog import effects as do
-from antiphon.dialog.machines import FLOOR, REPLY, Cue, Outcome, Phase
+from antiphon.dialog.machines import FLOOR, REPLY, Cue, Outcome, Phase, Source
 from antiphon.dialog.state import Dialog, Reply, Utterance
 
 
@@ -73,7 +73,7 @@ class Moves:
 
     # Turns
 
-    def open_turn(self, source: Literal["voice", "commit", "request"]) -> int:
+    def open_turn(self, source: Source) -> int:
         self.close_unanswered(Outcome.UNANSWERED)
         self.update(turns=self.state.turns + 1, wordless=False)
         self.emit(do.OpenTurn(self.state.turns, source))
@@ -105,10 +105,14 @@ class Moves:
         if not self.state.is_replying and (draft := self.cue_reply(Cue.END)):
             self.emit(do.EndReply(draft.id, draft.turn, Outcome.DISCARDED))
 
-    def open_gate(self, turn: int, instructions: str | None = None) -> None:
-        """Answer `turn`, with the draft if there is one."""
-        self.update(reply=self.state.reply or Reply(self.new_id(), turn, instructions=instructions))
-        self.update(unanswered=None)
+    def update_reply(self, **changes: Any) -> None:
+        if self.state.reply:
+            self.update(reply=replace(self.state.reply, **changes))
+
+    def open_gate(self, turn: int, greets: bool = False) -> None:
+        """Answer `turn`, with the draft if there is one. Any reply settles what was owed."""
+        self.update(reply=self.state.reply or Reply(self.new_id(), turn, greets=greets))
+        self.update(unanswered=None, owed=None)
         self.update(false_pauses=max(0, self.state.false_pauses - 1))
         if reply := self.cue_reply(Cue.GATE_OPENS):
             self.emit(do.OpenGate(reply.id, turn))
@@ -117,8 +121,15 @@ class Moves:
     def begin_reply_if_ready(self) -> None:
         reply = self.state.reply
         if reply and not reply.begun and not self.state.awaited:
-            self.update(reply=replace(reply, begun=True))
-            self.emit(do.BeginReply(reply.id, reply.turn, "", reply.instructions, self.state.wordless))
+            self.update_reply(begun=True)
+            self.emit(do.BeginReply(reply.id, reply.turn, "", self.state.wordless, reply.greets))
+
+    def run_tools_if_free(self) -> None:
+        """Not behind the gate, nor in a pause: the user may be about to take the request back."""
+        reply = self.state.reply
+        if reply and reply.wants_tools and reply.phase is Phase.PLAYING:
+            self.update_reply(wants_tools=False)
+            self.emit(do.RunTools(reply.id))
 
     def pause_reply(self) -> None:
         if reply := self.cue_reply(Cue.VOICE_OVER_REPLY):
@@ -131,11 +142,17 @@ class Moves:
 
     def end_reply(self, outcome: Outcome) -> None:
         self.discard_draft()
-        if reply := self.cue_reply(Cue.END):
-            self.emit(do.EndReply(reply.id, reply.turn, outcome))
+        reply = self.cue_reply(Cue.END)
+        if reply is None:
+            return
+        self.emit(do.EndReply(reply.id, reply.turn, outcome))
+        if outcome is not Outcome.CALLED:
             self.emit(do.CloseTurn(reply.turn, outcome))
+        elif reply.turn == self.state.turns:
+            self.update(unanswered=reply.turn)
+        else:
+            self.emit(do.CloseTurn(reply.turn, Outcome.UNANSWERED))
 
     def outdate_reply(self) -> None:
         self.discard_draft()
-        if self.state.reply:
-            self.update(reply=replace(self.state.reply, outdated=True))
+        self.update_reply(outdated=True)

@@ -3,7 +3,7 @@
 Every result names the work that it came from, and this is the one place that drops stale ones.
 """
 
-from antiphon.dialog import facts
+from antiphon.dialog import facts, initiative
 from antiphon.dialog.effects import Effect, SetTimer
 from antiphon.dialog.machines import Cue, Floor, Outcome
 from antiphon.dialog.moves import Moves
@@ -18,6 +18,15 @@ MOST_DRAFTS = 8  # in one turn
 
 def step(state: Dialog, fact: facts.Fact) -> tuple[Dialog, list[Effect]]:
     moves = Moves(state)
+    _take_in(moves, fact)
+    moves.run_tools_if_free()
+    initiative.speak_if_owed(moves)
+    initiative.watch_silence(moves, before=state)
+    return moves.state, moves.effects
+
+
+def _take_in(moves: Moves, fact: facts.Fact) -> None:
+    state = moves.state
     utterance = state.utterance.id if state.utterance else None
     match fact:
         case facts.VoiceStarted() if state.floor is Floor.OPEN:
@@ -41,6 +50,13 @@ def step(state: Dialog, fact: facts.Fact) -> tuple[Dialog, list[Effect]]:
             moves.emit(SetTimer(CHECK_EVERY_S, fact))
         case facts.VerdictDue() if fact.utterance == utterance:
             moves.resume_reply()
+        case facts.IdleDue() if fact.mark == state.last_id and state.is_at_rest and state.policy.idle_s:
+            moves.update(owed="timeout")
+        case facts.ToolsWanted() if state.reply and fact.reply == state.reply.id:
+            moves.update_reply(wants_tools=True)
+        case facts.ReplyOwed():
+            initiative.owe(moves, fact.occasion)
+            _speculate(moves)
         case facts.ReplyFinished() if state.is_replying and state.reply and fact.reply == state.reply.id:
             moves.end_reply(fact.outcome)
         case facts.CommitRequested():
@@ -51,7 +67,7 @@ def step(state: Dialog, fact: facts.Fact) -> tuple[Dialog, list[Effect]]:
             moves.close_unanswered(Outcome.CANCELLED)
             moves.resume_reply()
         case facts.ReplyRequested() if state.can_reply:
-            _reply_requested(moves, fact.instructions)
+            _reply_requested(moves)
         case facts.CancelRequested():
             _cancel_requested(moves)
         case facts.ContextChanged():
@@ -59,11 +75,11 @@ def step(state: Dialog, fact: facts.Fact) -> tuple[Dialog, list[Effect]]:
             moves.outdate_reply()
             _speculate(moves)
         case facts.HungUp():
+            moves.update(hung_up=True)
             moves.end_reply(Outcome.HUNG_UP)
             if utterance:
                 moves.drop_utterance()
             moves.close_unanswered(Outcome.HUNG_UP)
-    return moves.state, moves.effects
 
 
 def _voice_started(moves: Moves, may_be_echo: bool) -> None:
@@ -72,7 +88,7 @@ def _voice_started(moves: Moves, may_be_echo: bool) -> None:
         moves.open_turn("voice")
         return
     moves.start_utterance(Cue.VOICE_OVER_REPLY)
-    if not may_be_echo and moves.state.false_pauses < MOST_FALSE_PAUSES:
+    if not may_be_echo and moves.state.policy.interruptible and moves.state.false_pauses < MOST_FALSE_PAUSES:
         moves.pause_reply()
     moves.emit(SetTimer(CHECK_EVERY_S, facts.CheckDue(moves.utterance.id)))
     moves.emit(SetTimer(LONGEST_PAUSE_S, facts.VerdictDue(moves.utterance.id)))
@@ -92,12 +108,16 @@ def _utterance_transcribed(moves: Moves, heard: facts.Transcribed) -> None:
 
 
 def _take_floor(moves: Moves) -> None:
-    moves.update_utterance(interrupted=moves.state.is_replying)
+    interrupts = moves.state.is_replying and moves.state.policy.interruptible
+    moves.update_utterance(interrupted=interrupts)
     moves.cue_floor(Cue.REAL_SPEECH)
     moves.update(false_pauses=0)
     # The turn opens first: a stock client must still be playing the reply when it hears of the interruption.
     moves.open_turn("voice")
-    moves.end_reply(Outcome.INTERRUPTED)
+    if interrupts:
+        moves.end_reply(Outcome.INTERRUPTED)
+    else:
+        moves.resume_reply()
 
 
 def _reason_for_silence(moves: Moves) -> Outcome | None:
@@ -133,6 +153,8 @@ def _endpointed(moves: Moves) -> None:
         moves.commit_utterance()
     if silence:
         moves.close_unanswered(silence)
+    elif policy.auto_reply and moves.state.is_replying:
+        moves.update(owed="request")
     elif policy.auto_reply:
         moves.open_gate(said.turn)
 
@@ -159,14 +181,14 @@ def _commit_requested(moves: Moves) -> None:
     moves.outdate_reply()
 
 
-def _reply_requested(moves: Moves, instructions: str | None) -> None:
+def _reply_requested(moves: Moves) -> None:
     if moves.state.is_overlap:
         moves.drop_utterance()
     if moves.state.utterance:
         moves.commit_utterance()
-    else:
+    if moves.state.is_replying:
         moves.end_reply(Outcome.INTERRUPTED)
-    moves.open_gate(moves.state.unanswered or moves.open_turn("request"), instructions)
+    moves.open_gate(moves.state.unanswered or moves.open_turn("request"))
 
 
 def _cancel_requested(moves: Moves) -> None:

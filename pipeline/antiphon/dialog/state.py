@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from antiphon.dialog.machines import Floor, Phase
+from antiphon.dialog.machines import Floor, Occasion, Phase
 from antiphon.dialog.words import Words
 
 
@@ -12,6 +12,8 @@ class Policy:
     auto_reply: bool = True
     speculate: bool = True
     reprompt: bool = False
+    interruptible: bool = True  # if not, what the user says over a reply is answered after it
+    idle_s: float | None = None  # the silence after which the assistant speaks up
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,10 @@ class Reply:
     id: int
     turn: int
     phase: Phase = Phase.HELD
-    instructions: str | None = None
+    greets: bool = False
     begun: bool = False  # false while it waits for a transcript
-    outdated: bool = False  # the conversation has changed since it began
+    outdated: bool = False  # the conversation has changed since it began, or nobody asked for it
+    wants_tools: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Dialog:
     awaited: tuple[tuple[int, int], ...] = ()  # (take, turn) of committed turns still being transcribed
     unanswered: int | None = None  # a committed turn that the client may yet ask a reply to
     wordless: bool = False  # the last committed turn held no words
+    owed: Occasion | None = None  # a reply that waits for everyone to be quiet
+    hung_up: bool = False
     false_pauses: int = 0
     turns: int = 0
     last_id: int = 0  # utterances, takes and replies share one rising series
@@ -59,6 +64,15 @@ class Dialog:
     @property
     def is_overlap(self) -> bool:
         return self.floor in (Floor.OVERLAP, Floor.DECIDING)
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.floor is Floor.OPEN and self.reply is None and not self.hung_up
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether only the user can be expected to go on."""
+        return self.is_quiet and not (self.awaited or self.unanswered or self.owed)
 
     @property
     def can_cancel(self) -> bool:

@@ -1,10 +1,10 @@
 """Charges every millisecond of a turn's wait to the one stage that was holding the reply up."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from antiphon.trace.timeline import Span
 
-STAGES = ("endpoint", "queue", "asr", "llm", "chunk", "tts", "network", "playout")
+STAGES = ("endpoint", "queue", "asr", "llm", "tool", "chunk", "tts", "network", "playout")
 
 # What each span may have had to wait for. Of two that finish together, the first listed gets the blame.
 WAITS_FOR = {
@@ -12,16 +12,18 @@ WAITS_FOR = {
     "downlink": ("tts", "endpoint"),
     "tts": ("chunk",),
     "chunk": ("llm", "endpoint", "uplink"),
-    "llm": ("asr", "endpoint", "uplink"),
+    "llm": ("tool", "asr", "endpoint", "uplink"),
+    "tool": ("generation", "endpoint"),
+    "generation": ("tool", "asr", "endpoint", "uplink"),
     "asr": ("pause", "endpoint", "uplink"),
     "pause": ("uplink",),
     "endpoint": ("uplink",),
 }
-CHARGED_TO = {"pause": "endpoint", "uplink": "network", "downlink": "network"}
+CHARGED_TO = {"pause": "endpoint", "generation": "llm", "uplink": "network", "downlink": "network"}
 
 
 def critical_path(
-    spans: Iterable[Span], zero: float, first_audio: float, silence_ends: float
+    spans: Sequence[Span], zero: float, first_audio: float, silence_ends: float
 ) -> dict[str, float]:
     """Seconds per stage. Walks back from first audio, always through the dependency that finished last.
 
@@ -32,6 +34,7 @@ def critical_path(
     now, candidates = first_audio, tuple[str, ...](["playout"])
     while before := [(end, span) for end, span in finished if span.name in candidates and zero < end <= now]:
         end, span = max(before, key=lambda pair: (pair[0], -candidates.index(pair[1].name)))
+        finished.remove((end, span))  # work that took no time could be walked through for ever
         stage, start = CHARGED_TO.get(span.name, span.name), max(span.start, zero)
         waited_for = WAITS_FOR.get(span.name, ())
         late_words = [done for done, other in finished if other.name == "asr" and silence_ends < done <= end]
@@ -42,4 +45,6 @@ def critical_path(
         stages[stage] = stages.get(stage, 0.0) + end - start - queued
         now, candidates = start, waited_for
     stages["queue"] += now - zero
+    if not any(span.name == "tool" for span in spans):
+        del stages["tool"]
     return stages

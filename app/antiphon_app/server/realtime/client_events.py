@@ -1,136 +1,205 @@
-"""The events that a client may send. Fields that are not listed are hints, and are ignored."""
+"""The events that a client may send, and the limits on them."""
 
-import base64
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from antiphon.errors import RequestError
+from antiphon_app.server.realtime.client_items import LONGEST_TEXT, Base64, Fields, Id, Item, Text
+from antiphon_app.server.realtime.codecs import Format
 
-LONGEST_TEXT = 100_000
+MOST_TOOLS = 128
+DEEPEST_SCHEMA = 32
+MOST_INPUT_ITEMS = 100
 
 Json = dict[str, Any]
-Id = Annotated[str, Field(min_length=1, max_length=512)]
-Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
+F = TypeVar("F", bound=Fields)
 
 
-def _decode_audio(value: object) -> bytes:
-    if not isinstance(value, str):
-        raise ValueError("should be a base64 string")
-    return base64.b64decode(value, validate=True)
+def _refused(reason: str) -> AfterValidator:
+    def refuse(value: object) -> None:
+        if value is not None:
+            raise ValueError(reason)
+
+    return AfterValidator(refuse)
 
 
-class AudioFormat(BaseModel):
-    type: Literal["audio/pcm"] = "audio/pcm"
-    rate: Literal[24000] = 24000
+def _shallow(schema: Json) -> Json:
+    level: list[Any] = [schema]
+    for _ in range(DEEPEST_SCHEMA):
+        values = (value for nest in level for value in (nest.values() if isinstance(nest, dict) else nest))
+        level = [value for value in values if isinstance(value, dict | list)]
+    if level:
+        raise ValueError(f"should be nested at most {DEEPEST_SCHEMA} deep")
+    return schema
+
+
+class Tool(Fields):
+    type: Literal["function"] = "function"  # MCP servers are the operator's to name, never a caller's
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,128}$")]
+    description: Text | None = None
+    parameters: Annotated[Json, AfterValidator(_shallow)] | None = None
+
+
+def _small(tools: list[Tool]) -> list[Tool]:
+    if (
+        len(json.dumps([vars(tool) for tool in tools], allow_nan=False, ensure_ascii=False).encode())
+        > LONGEST_TEXT
+    ):
+        raise ValueError(f"should come to at most {LONGEST_TEXT} bytes of JSON")
+    if len({tool.name for tool in tools}) < len(tools):
+        raise ValueError("should each have a name of their own")
+    return tools
+
+
+class AudioFormat(Fields):
+    type: Format = "audio/pcm"
+    rate: int | None = None
     channels: Literal[1] = 1
 
 
-class TurnDetection(BaseModel):
+class TurnDetection(Fields):
     type: Literal["server_vad", "semantic_vad"] = "server_vad"
     create_response: bool | None = None
-    interrupt_response: Literal[True] | None = None
+    interrupt_response: bool | None = None
     silence_duration_ms: Annotated[int, Field(ge=0, le=60_000)] | None = None
+    idle_timeout_ms: Annotated[int, Field(ge=1000, le=60_000)] | None = None
     eagerness: Literal["low", "medium", "high", "auto"] | None = None
 
 
-class AudioInput(BaseModel):
+class Transcription(Fields):
+    language: Annotated[str, Field(max_length=32)] | None = None
+
+
+class AudioInput(Fields):
     format: AudioFormat | None = None
     turn_detection: TurnDetection | None = None
+    transcription: Transcription | None = None
 
 
-class AudioOutput(BaseModel):
+class AudioOutput(Fields):
     format: AudioFormat | None = None
+    voice: Annotated[Id | None, BeforeValidator(lambda v: v.get("id", v) if isinstance(v, dict) else v)] = (
+        None
+    )
+    speed: Annotated[float, Field(ge=0.25, le=4)] | None = None
 
 
-class Audio(BaseModel):
+class Audio(Fields):
     input: AudioInput | None = None
     output: AudioOutput | None = None
 
 
-class ResponseFields(BaseModel):
+Beta = Annotated[object, _refused("belongs to the beta protocol, and this server speaks the GA one")]
+
+
+class ResponseFields(Fields):
     """What a session and a single response both can ask for."""
 
-    output_modalities: list[Literal["audio"]] | None = None
-    tools: Annotated[list[Any], Field(max_length=0)] | None = None
+    instructions: Text | None = None
+    output_modalities: Annotated[list[Literal["audio", "text"]], Field(min_length=1, max_length=2)] | None = (
+        None
+    )
     audio: Audio | None = None
+    tools: Annotated[list[Tool], Field(max_length=MOST_TOOLS), AfterValidator(_small)] | None = None
+    tool_choice: Literal["auto", "none"] | None = None
+    parallel_tool_calls: bool | None = None
+    max_output_tokens: Annotated[
+        Annotated[int, Field(ge=1, le=10**6)] | None, BeforeValidator(lambda v: None if v == "inf" else v)
+    ] = None
+    prompt: Annotated[object, _refused("there are no stored prompts here; send instructions")] = None
+    modalities: Beta = None
+
+
+def _can_truncate(value: object) -> None:
+    if value == "disabled":
+        raise ValueError("cannot be disabled; old turns are dropped when the model's context is full")
 
 
 class SessionFields(ResponseFields):
     type: Literal["realtime"] = "realtime"
-    instructions: Text | None = None
+    truncation: Annotated[object, AfterValidator(_can_truncate)] = None
+    input_audio_format: Beta = None
+    output_audio_format: Beta = None
+    turn_detection: Beta = None
 
 
-class SessionUpdate(BaseModel):
+class SessionUpdate(Fields):
     session: SessionFields
 
 
-class AudioAppend(BaseModel):
-    audio: Annotated[bytes, BeforeValidator(_decode_audio)]
+class AudioAppend(Fields):
+    audio: Base64
 
 
-class AudioCommit(BaseModel):
+class AudioCommit(Fields):
     pass
 
 
-class AudioClear(BaseModel):
+class AudioClear(Fields):
     pass
 
 
-class TextPart(BaseModel):
-    type: Literal["input_text", "output_text", "text"]
-    text: Text
+class OutputClear(Fields):
+    pass
 
 
-class MessageItem(BaseModel):
-    type: Literal["message"] = "message"
-    id: Id | None = None
-    role: Literal["user", "assistant", "system"]
-    content: Annotated[list[TextPart], Field(min_length=1, max_length=16)]
-
-
-class ItemCreate(BaseModel):
-    item: MessageItem
+class ItemCreate(Fields):
+    item: Item
     previous_item_id: Id | None = None
 
 
-class ItemTruncate(BaseModel):
+class ItemDelete(Fields):
+    item_id: Id
+
+
+class ItemRetrieve(Fields):
+    item_id: Id
+
+
+class ItemTruncate(Fields):
     item_id: Id
     content_index: Literal[0]
-    audio_end_ms: Annotated[int, Field(ge=0)]
+    audio_end_ms: Annotated[int, Field(ge=0, le=10**9, strict=False)]  # some clients write 1500.0
+
+
+Metadata = dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=512)]]
 
 
 class OneResponse(ResponseFields):
-    instructions: Text | None = None
-    conversation: Literal["auto"] | None = None
-    input: None = None
+    conversation: Literal["auto", "none"] | None = None
+    input: Annotated[list[Item], Field(max_length=MOST_INPUT_ITEMS)] | None = None
+    metadata: Annotated[Metadata, Field(max_length=16)] | None = None
 
 
-class ResponseCreate(BaseModel):
+class ResponseCreate(Fields):
     response: OneResponse | None = None
 
 
-class ResponseCancel(BaseModel):
+class ResponseCancel(Fields):
     response_id: Id | None = None
 
 
-class Hello(BaseModel):
+class Hello(Fields):
     """Opts in to the `antiphon.*` events."""
 
 
-class Playback(BaseModel):
+class Playback(Fields):
     item_id: Id
     played_ms: Annotated[float, Field(ge=0, le=1e9)]
     underruns: Annotated[int, Field(ge=0, le=10**9)] = 0
 
 
-EVENTS: dict[str, type[BaseModel]] = {
+EVENTS: dict[str, type[Fields]] = {
     "session.update": SessionUpdate,
     "input_audio_buffer.append": AudioAppend,
     "input_audio_buffer.commit": AudioCommit,
     "input_audio_buffer.clear": AudioClear,
+    "output_audio_buffer.clear": OutputClear,
     "conversation.item.create": ItemCreate,
+    "conversation.item.delete": ItemDelete,
+    "conversation.item.retrieve": ItemRetrieve,
     "conversation.item.truncate": ItemTruncate,
     "response.create": ResponseCreate,
     "response.cancel": ResponseCancel,
@@ -139,9 +208,13 @@ EVENTS: dict[str, type[BaseModel]] = {
 }
 
 
+def _not_json(constant: str) -> NoReturn:
+    raise ValueError(constant)
+
+
 def read_json(message: str | bytes) -> Json:
     try:
-        data = json.loads(message)
+        data = json.loads(message, parse_constant=_not_json)
     except (ValueError, RecursionError):
         data = None
     if not isinstance(data, dict):
@@ -149,16 +222,21 @@ def read_json(message: str | bytes) -> Json:
     return data
 
 
-def read_event(data: Json) -> BaseModel:
+def read_event(data: Json) -> Fields:
     kind = data.get("type")
     if not isinstance(kind, str) or kind not in EVENTS:
         raise RequestError(
             "invalid_event", f"The event's type should be one of: {', '.join(EVENTS)}.", "type"
         )
+    return read_fields(EVENTS[kind], data)
+
+
+def read_fields(model: type[F], data: Json) -> F:
     try:
-        return EVENTS[kind].model_validate(data)
+        return model.model_validate(data)
     except ValidationError as error:
         problem = error.errors()[0]
-        param = ".".join(map(str, problem["loc"]))
+        param = ".".join(str(step)[:64] for step in problem["loc"])
         code = "missing_required_parameter" if problem["type"] == "missing" else "invalid_value"
-        raise RequestError(code, f"{param}: {problem['msg'].removeprefix('Value error, ')}.", param) from None
+        reason = "should be an object" if problem["type"] == "model_type" else problem["msg"]
+        raise RequestError(code, f"{param}: {reason.removeprefix('Value error, ')}.", param) from None

@@ -1,0 +1,131 @@
+"""The tools that a call has set going. Each runs once, whatever happens to the reply that called it."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from antiphon import events
+from antiphon.call.conversation import Round
+from antiphon.call.ids import new_id
+from antiphon.dialog import facts
+from antiphon.dialog.history import History, Item
+from antiphon.engines.job import Job, working_on
+from antiphon.messages import Message, ToolCall
+from antiphon.tasks import Signal, Tasks
+from antiphon.tools.toolbox import Toolbox
+from antiphon.trace.timeline import Span, Timeline
+
+MALFORMED = "Error: the arguments were not a JSON object, so the tool was not run."
+
+
+@dataclass(frozen=True)
+class Run:
+    call: ToolCall
+    span: Span
+    by_client: bool
+
+
+class ToolRuns:
+    def __init__(
+        self,
+        toolbox: Toolbox,
+        history: History,
+        tasks: Tasks,
+        emit: Callable[[events.Event], None],
+        tell: Callable[[facts.Fact], None],
+    ) -> None:
+        self.unspoken: list[Span] = []  # of results that came with no reply waiting for them
+        self._running: dict[str, Run] = {}
+        self._awaited: dict[str, str | None] = {}  # by the live reply: each call, and where its result goes
+        self._finished = Signal()
+        self._toolbox = toolbox
+        self._history = history
+        self._tasks = tasks
+        self._emit = emit
+        self._tell = tell
+        self._now = asyncio.get_running_loop().time
+
+    def start(self, round: Round, reply_id: str, request_id: str, timeline: Timeline) -> bool:
+        """Returns whether any call went to the client, which then asks for the next reply itself."""
+        clients = {tool.name for tool in round.options.tools}
+        if not round.options.continues_conversation:
+            calls = [call for call in round.calls if call.name in clients]
+            for call in calls:
+                self._ask_client(self._with_own_id(call), reply_id, round.options.in_history)
+            return bool(calls)
+        # A model that is spoken to while a tool runs tends to call it again.
+        running = {
+            (run.call.name, run.call.arguments): run for run in self._running.values() if not run.by_client
+        }
+        runs = [
+            running.get((call.name, call.arguments))
+            or self._start(call, call.name in clients, reply_id, request_id)
+            for call in round.calls
+        ]
+        timeline.spans += dict.fromkeys(run.span for run in runs)
+        self._awaited = {run.call.id: self._history.last_id for run in runs if not run.by_client}
+        return any(run.by_client for run in runs)
+
+    @property
+    def is_busy(self) -> bool:
+        return any(not run.by_client for run in self._running.values())
+
+    async def wait(self) -> None:
+        await self._finished.until(lambda: not self._awaited)
+
+    def stop_waiting(self) -> None:
+        """The reply has ended, so what comes from now on is late."""
+        self._awaited = {}
+
+    def client_answered(self, call_id: str, result: str) -> None:
+        if run := self._running.get(call_id):
+            self._finish(run, result)
+            self.unspoken.append(run.span)
+
+    def _start(self, call: ToolCall, is_clients: bool, reply_id: str, request_id: str) -> Run:
+        call = self._with_own_id(call)
+        run = Run(
+            call, Span("tool", self._now(), notes={"name": call.name}), is_clients and call.is_well_formed
+        )
+        # A client need never answer, so its calls are kept only for as long as history keeps them.
+        self._running = {
+            call_id: other
+            for call_id, other in self._running.items()
+            if not other.by_client or self._history.call(call_id)
+        }
+        self._running[call.id] = run
+        self._emit(events.ToolStarted(call))
+        if run.by_client:
+            self._ask_client(call, reply_id)
+        else:
+            self._history.add(new_id("item"), Item(Message("assistant", "", (call,)), hidden=True))
+            self._tasks.spawn(self._run(run, request_id, refused=is_clients))
+        return run
+
+    def _ask_client(self, call: ToolCall, reply_id: str, in_history: bool = True) -> None:
+        item_id = new_id("item")
+        if in_history:
+            self._history.add(item_id, Item(Message("assistant", "", (call,))))
+        self._emit(events.ToolRequested(reply_id, item_id, self._history.before(item_id), call))
+
+    def _with_own_id(self, call: ToolCall) -> ToolCall:
+        """Some servers number the calls of every reply from zero."""
+        is_taken = call.id in self._running or self._history.call(call.id) or self._history.result(call.id)
+        return replace(call, id=new_id("call")) if is_taken or not call.id else call
+
+    async def _run(self, run: Run, request_id: str, refused: bool) -> None:
+        with working_on(Job(request_id=request_id, notes=run.span.notes)):
+            result = MALFORMED if refused else await self._toolbox.run(run.call)
+        self._finish(run, result)
+        is_late = run.call.id not in self._awaited
+        item = Item(Message("tool", result, answers=run.call.id), hidden=True)
+        self._history.add(new_id("item"), item, after=self._awaited.pop(run.call.id, None))
+        self._finished.notify()
+        if is_late:
+            self.unspoken.append(run.span)
+            self._tell(facts.ReplyOwed("tool"))
+
+    def _finish(self, run: Run, result: str) -> None:
+        del self._running[run.call.id]
+        run.span.end = self._now()
+        self._emit(events.ToolFinished(run.call, result, run.span.end - run.span.start))
