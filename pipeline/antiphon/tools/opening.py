@@ -30,7 +30,9 @@ async def open_tools(settings: ToolSettings, own: Sequence[Tool] = ()) -> AsyncI
             try:
                 from antiphon.tools.mcp_server import McpServer
             except ImportError:
-                raise ConfigError("tools.mcp needs the MCP package; pip install 'antiphon[mcp]'") from None
+                raise ConfigError(
+                    "tools.mcp needs the MCP package; in the clone, run pip install '.[mcp]'"
+                ) from None
             servers = [
                 McpServer(name, given, settings.start_timeout_s) for name, given in settings.mcp.items()
             ]
