@@ -25,9 +25,12 @@ class LogMel:
 
     def window(self, audio: Samples, padding_s: float) -> NDArray[np.float32]:
         """`audio` and `padding_s` of silence, which is what tells Whisper that speech is over."""
-        seconds = min(len(audio) / LISTEN_RATE + padding_s, _FULL_WINDOW_S)
+        return self(audio, self.frames_in(len(audio) / LISTEN_RATE + padding_s))
+
+    @staticmethod
+    def frames_in(seconds: float) -> int:
         # Never as short as 2.56 s, where CTranslate2 can mistake the result for features.
-        return self(audio, int(max(seconds, 3) * FRAMES_PER_SECOND))
+        return int(min(max(seconds, 3), _FULL_WINDOW_S) * FRAMES_PER_SECOND)
 
     def __call__(self, audio: Samples, frames: int) -> NDArray[np.float32]:
         """The (bands, frames) features of `audio` and then silence, whose frames need no computing."""

@@ -13,7 +13,8 @@ from antiphon.engines.asr.loops import cut_loop, repeats_itself
 from antiphon.engines.asr.pieces import split_at_pauses
 from antiphon.engines.asr.whisper_files import fetch_whisper as fetch_whisper
 from antiphon.engines.asr.whisper_onnx import OnnxWhisper
-from antiphon.engines.asr.whisper_text import MOST_TOKENS, Decoded
+from antiphon.engines.asr.whisper_text import MOST_TOKENS, Decoded, Pass
+from antiphon.engines.batching import Batcher
 from antiphon.engines.cuda import Placement
 from antiphon.engines.job import note
 from antiphon.engines.protocols import Transcript
@@ -23,6 +24,7 @@ from antiphon.settings import AsrSettings
 
 T = TypeVar("T")
 
+_GPU_BATCH = 8  # on a CPU a batch costs as much as its passes one by one
 _PADDING_S = 5  # less is a little quicker, but costs words
 _RETRY_PADDING_S = 12
 _SPARE_TOKENS = 8
@@ -69,6 +71,14 @@ class WhisperAsr:
         self._threads = min(max(scheduler.cores // 3, 1), 4)
         self._model = _load(folder, settings, self._threads, scheduler.cores // self._threads)
         self.device = self._model.device
+        self.batch_size = settings.batch_size or (_GPU_BATCH if self.device == "cuda" else 1)
+        self._batcher: Batcher[Pass, tuple[Decoded, str]] | None = None
+        if self.batch_size > 1 and (together := getattr(self._model, "run_together", None)):
+            self._batcher = Batcher(
+                lambda passes: self._run(partial(together, passes)),
+                self.batch_size,
+                settings.batch_wait_ms / 1000,
+            )
         self._tokens_per_second = _TOKENS_PER_SECOND.get(self._model.language or "", _OTHER_TOKENS_PER_SECOND)
 
     async def transcribe(self, audio: Samples, prefix: str = "") -> Transcript:
@@ -92,6 +102,8 @@ class WhisperAsr:
     async def _pass(
         self, audio: Samples, language: str | None, padding_s: float, limit: int, prefix: str = ""
     ) -> tuple[Decoded, str]:
+        if self._batcher:
+            return await self._batcher.submit(Pass(_raised(audio), language, padding_s, limit))
         encoded = await self._run(lambda: self._model.encode(_raised(audio), padding_s))
         language = language or await self._run(partial(self._model.detect_language, encoded))
         decode = partial(self._model.decode, encoded, language, len(audio) / LISTEN_RATE, limit, prefix)

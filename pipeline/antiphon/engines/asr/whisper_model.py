@@ -1,5 +1,6 @@
 """Whisper's two blocking steps on CTranslate2, for a GPU and for models that come in its format."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import ctranslate2
@@ -7,7 +8,7 @@ import numpy as np
 
 from antiphon.audio.pcm import Samples
 from antiphon.engines.asr.features import LogMel
-from antiphon.engines.asr.whisper_text import Decoded, Logits, WhisperText, unusable
+from antiphon.engines.asr.whisper_text import Decoded, Logits, Pass, WhisperText, unusable
 from antiphon.engines.cuda import CUBLAS, SHARING, choose_device, load_libraries
 from antiphon.errors import ModelError
 from antiphon.settings import AsrSettings
@@ -37,25 +38,51 @@ class WhisperModel:
         return self._model.encode(ctranslate2.StorageView.from_array(features[None]))
 
     def detect_language(self, encoded: ctranslate2.StorageView) -> str:
-        token, _ = self._model.detect_language(encoded)[0][0]
-        return str(token).strip("<|>")
+        return self._detect(encoded)[0]
 
     def decode(
         self, encoded: ctranslate2.StorageView, language: str, seconds: float, limit: int, prefix: str = ""
     ) -> Decoded:
         """`prefix` goes unused: CTranslate2 takes as long over a forced token as over a free one."""
-        prompt = self._text.prompt(language)
-        (result,) = self._model.generate(
+        return self._decode(encoded, [(language, seconds, limit)])[0]
+
+    def run_together(self, passes: Sequence[Pass]) -> list[tuple[Decoded, str]]:
+        """Every step of each pass, in one batch. Shorter clips get more silence, which does no harm."""
+        longest_s = max(one.seconds + one.padding_s for one in passes)
+        frames = self._log_mel.frames_in(longest_s)
+        features = np.stack([self._log_mel(one.audio, frames) for one in passes])
+        encoded = self._model.encode(ctranslate2.StorageView.from_array(features))
+        languages = [one.language or "" for one in passes]
+        if not all(languages):
+            languages = [
+                given or found for given, found in zip(languages, self._detect(encoded), strict=True)
+            ]
+        orders = [(spoken, one.seconds, one.limit) for spoken, one in zip(languages, passes, strict=True)]
+        return list(zip(self._decode(encoded, orders), languages, strict=True))
+
+    def _detect(self, encoded: ctranslate2.StorageView) -> list[str]:
+        return [str(likeliest[0][0]).strip("<|>") for likeliest in self._model.detect_language(encoded)]
+
+    def _decode(
+        self, encoded: ctranslate2.StorageView, orders: list[tuple[str, float, int]]
+    ) -> list[Decoded]:
+        """`orders` has the language, seconds and token limit of each clip in `encoded`."""
+        prompts = [self._text.prompt(language) for language, _, _ in orders]
+        most = max(limit for _, _, limit in orders)
+        results = self._model.generate(
             encoded,
-            [prompt],
+            prompts,
             beam_size=1,
-            max_length=limit + max(limit, len(prompt)),  # CTranslate2 generates at most half of this
+            max_length=most + max(most, len(prompts[0])),  # CTranslate2 generates at most half of this
             suppress_tokens=list(self._text.controls),
             return_logits_vocab=True,
             return_no_speech_prob=True,
         )
-        logits = [_on_cpu(step) for step in result.logits[0]]
-        return self._text.read(result.sequences_ids[0], logits, result.no_speech_prob, seconds, limit)
+        decoded = []
+        for result, (_, seconds, limit) in zip(results, orders, strict=True):
+            tokens, logits = result.sequences_ids[0][:limit], list(map(_on_cpu, result.logits[0][:limit]))
+            decoded.append(self._text.read(tokens, logits, result.no_speech_prob, seconds, limit))
+        return decoded
 
 
 def _cuda_obstacle() -> str | None:

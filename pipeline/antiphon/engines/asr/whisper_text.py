@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from antiphon.audio.pcm import LISTEN_RATE, Samples
 from antiphon.errors import ConfigError, ModelError
 from antiphon.settings import AsrSettings
 
@@ -18,6 +19,18 @@ _MOST_HOTWORD_TOKENS = 200
 _SHORTEST_SEGMENT_S = 0.3  # one that starts nearer than this to the audio's end holds no word
 
 Logits = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Pass:
+    audio: Samples
+    language: str | None  # none if it is to be detected
+    padding_s: float
+    limit: int  # of tokens
+
+    @property
+    def seconds(self) -> float:
+        return len(self.audio) / LISTEN_RATE
 
 
 @dataclass(frozen=True)
