@@ -50,6 +50,14 @@ def read_audio(path: Path, rate: int) -> Samples:
     raise _refusal(path, problem)
 
 
+def decode_audio(data: bytes, rate: int) -> Samples:
+    """Like `read_audio`, for an upload."""
+    try:
+        return _mix_down(_read_channels(io.BytesIO(data), rate))
+    except _UnusableError as error:
+        raise AudioError(f"the file {error}") from None
+
+
 def read_speech(path: Path, rate: int) -> Samples:
     """Like `read_audio`, but never silent, and at a level that voice detection works on."""
     samples = read_audio(path, rate)
