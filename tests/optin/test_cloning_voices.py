@@ -126,9 +126,9 @@ async def test_lower_precisions_start_as_fp32_does(engine, scheduler, tmp_path, 
 
 @pytest.mark.parametrize("text", ["年假怎么申请？", "[de] <|end_content|> \ud800 42", "", " … "])
 async def test_any_text_is_spoken_or_passed_over(engine, scheduler, text):
-    async with voice(engine, scheduler, language="zh" if "年" in text else "en") as tts:
-        async with aclosing(tts.stream(text)) as stream:
-            assert (await anext(stream, None) is not None) == any(map(str.isalnum, text))
+    language = "zh" if "年" in text else "en"
+    async with voice(engine, scheduler, language=language) as tts, aclosing(tts.stream(text)) as stream:
+        assert (await anext(stream, None) is not None) == any(map(str.isalnum, text))
 
 
 async def test_wrong_settings_name_their_fix(engine, scheduler, tmp_path):

@@ -12,7 +12,7 @@ from spark_tts_lib.utils.audio import audio_volume_normalize
 
 from antiphon.audio.pcm import Samples
 from antiphon.engines.tts.spark_prompt import Speaker
-from antiphon.engines.tts.torch_runtime import fold_weight_norm
+from antiphon.engines.tts.torch_runtime import fold_weight_norm, inference
 
 # Tokens on each side that reach a sample: through the light first stage, and through the costly second.
 PRENET_CONTEXT, WAVE_CONTEXT = 57, 10
@@ -45,18 +45,18 @@ class Codec:
         self.timbres = int(np.prod(config["speaker_encoder"]["fsq_levels"]))
         self.timbre_length: int = config["speaker_encoder"]["token_num"]
 
-    @torch.inference_mode()
+    @inference
     def clone(self, clip: Samples, said: str) -> Speaker:
         clip = audio_volume_normalize(clip).astype(np.float32)
         sample = torch.from_numpy(np.resize(clip, TIMBRE_S * self.rate))[None].to(self._device)
         timbre = self._model.speaker_encoder.tokenize(self._model.mel_transformer(sample).transpose(1, 2))
         return Speaker(timbre.flatten().tolist(), said, self._sounds_of(clip) if said else ())
 
-    @torch.inference_mode()
+    @inference
     def condition(self, speaker: Speaker) -> torch.Tensor:
         return self._model.speaker_encoder.detokenize(torch.tensor([[speaker.timbre]], device=self._device))
 
-    @torch.inference_mode()
+    @inference
     def decode(self, sounds: Sequence[int], start: int, stop: int, condition: torch.Tensor) -> Samples:
         """The audio of `sounds[start:stop]`."""
         heard, first = max(start - WAVE_CONTEXT - PRENET_CONTEXT, 0), max(start - WAVE_CONTEXT, 0)

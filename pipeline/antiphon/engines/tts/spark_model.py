@@ -14,7 +14,7 @@ from antiphon.engines.tts.cloning import configured_voice, read_clip
 from antiphon.engines.tts.spark_codec import WAVE_CONTEXT, Codec
 from antiphon.engines.tts.spark_prompt import GENDERS, LANGUAGES, Speaker
 from antiphon.engines.tts.token_windows import Framing
-from antiphon.engines.tts.torch_runtime import Runtime
+from antiphon.engines.tts.torch_runtime import Runtime, inference
 from antiphon.engines.tts.torch_tokens import Continuation, Sampling
 from antiphon.engines.tts.traits import VoiceTraits
 from antiphon.errors import ConfigError, ModelError
@@ -59,7 +59,7 @@ class SparkModel:
     def fits(self, text: str) -> bool:
         return len(text.encode()) <= LONGEST_TEXT
 
-    @torch.inference_mode()
+    @inference
     def begin(self, text: str, voicing: Voicing) -> "SparkUtterance":
         speaker, condition = self._speakers[voicing.voice or self._voice]
         return SparkUtterance(
@@ -69,7 +69,7 @@ class SparkModel:
             SPARE_TOKENS + TOKENS_PER_BYTE * len(text.encode()),
         )
 
-    @torch.inference_mode()
+    @inference
     def _next_sound(self, continuation: Continuation) -> int | None:
         if (hidden := continuation.step()) is None:
             return None
@@ -77,7 +77,7 @@ class SparkModel:
         continuation.follow_with(self._embed(self._speech_ids[code]))
         return code
 
-    @torch.inference_mode()
+    @inference
     def _invent(self, gender: str, head: torch.Tensor) -> Speaker:
         """Once, and from a fixed seed. Left to itself, the model would say each chunk in a new voice."""
         timbre_ids = self._ids([spark_prompt.timbre_token(code) for code in range(self._codec.timbres)])

@@ -2,6 +2,8 @@
 
 import gc
 import warnings
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from transformers.pytorch_utils import Conv1D
@@ -13,6 +15,9 @@ from antiphon.settings import TtsSettings
 MOST_CORES = 4
 # Prompt tokens read in one step. A GPU takes as long over one as over hundreds.
 STEP_TOKENS = {"cpu": 32, "cuda": 1024}
+
+F = TypeVar("F")
+inference: Callable[[F], F] = torch.inference_mode()  # for each step, since steps move between threads
 
 
 class Runtime:

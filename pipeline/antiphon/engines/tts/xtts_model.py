@@ -16,7 +16,7 @@ from antiphon.audio.pcm import Samples
 from antiphon.engines.job import Voicing
 from antiphon.engines.tts.cloning import configured_language, configured_voice, read_clip
 from antiphon.engines.tts.token_windows import Framing
-from antiphon.engines.tts.torch_runtime import Runtime, fold_weight_norm
+from antiphon.engines.tts.torch_runtime import Runtime, fold_weight_norm, inference
 from antiphon.engines.tts.torch_tokens import Continuation, Sampling
 from antiphon.engines.tts.traits import VoiceTraits
 from antiphon.errors import ConfigError
@@ -64,7 +64,7 @@ class XttsModel:
         longest = self._xtts.tokenizer.char_limits[self._language]
         return len(text) <= longest and len(self._spell(text)) <= MOST_TEXT_TOKENS
 
-    @torch.inference_mode()
+    @inference
     def begin(self, text: str, voicing: Voicing) -> "XttsUtterance":
         gpt, speaker = self._xtts.gpt, self._speakers[voicing.voice or self._voice]
         spelt = [gpt.start_text_token, *self._spell(text), gpt.stop_text_token]
@@ -128,7 +128,7 @@ class XttsUtterance:
             count = math.floor(count * stretch)
         return count
 
-    @torch.inference_mode()
+    @inference
     def advance(self) -> None:
         gpt = self._gpt
         if (hidden := self._continuation.step()) is None:
@@ -140,7 +140,7 @@ class XttsUtterance:
             self._tokens[-1] == gpt.stop_audio_token or len(self._latents) >= gpt.max_gen_mel_tokens
         )
 
-    @torch.inference_mode()
+    @inference
     def render(self, start: int, stop: int) -> Samples:
         frames = torch.stack(self._latents, dim=1)[None]
         for stretch in self._stretches:
