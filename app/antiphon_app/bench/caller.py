@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class Call:
         self.is_open = True
         self.is_responding = False
         self.transcripts: list[str] = []  # what the server says that the caller said
-        self.captions: list[str] = []  # and that it said itself
+        self.captions: defaultdict[str, str] = defaultdict(str)  # and what it said itself, by reply
         self.errors: list[str] = []
         self.now = asyncio.get_running_loop().time
         self._socket = socket
@@ -100,8 +101,8 @@ class Call:
                 await self._flush()
             case "conversation.item.input_audio_transcription.completed":
                 self.transcripts.append(event.transcript or "")
-            case "response.output_audio_transcript.done":
-                self.captions.append(event.transcript or "")
+            case "response.output_audio_transcript.delta":
+                self.captions[event.item_id or ""] += event.delta
             case "response.created":
                 self.is_responding = True
             case "response.done":

@@ -11,6 +11,7 @@ from rich.console import RenderableType
 
 from antiphon.errors import ConfigError
 from antiphon.settings import Settings
+from antiphon.speak.text.presets import PRESETS
 from antiphon_app.bench import plots, tables
 from antiphon_app.bench.caller import Target
 from antiphon_app.bench.chunks import TEXTS, Chunks
@@ -25,7 +26,7 @@ from antiphon_app.terminal.dialling import call_url
 EMBEDDED_STEPS = (1, 2, 3, 4, 6)
 REMOTE_STEPS = (1, 10, 20, 30, 45, 60)
 LOAD_RECORDINGS = 50
-SIZES = (1, 2, 4, 8, 16, 32, 60, "assistant", "interpretation", "audiobook", "subtitles")
+SIZES = (1, 2, 4, 8, 16, 32, 60, *PRESETS)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from antiphon_app.bench.figures import Figures, is_lagging
 from antiphon_app.bench.load import BEND
+from antiphon_app.report.style import counted
 
 TEAL, BLUE, AMBER, RED, PLUM, GREY = "#1c9a8c", "#5b7fd6", "#c9962b", "#c0392b", "#a583d1", "#8b8477"
 RANKS = {"p50": TEAL, "p95": BLUE, "p99": PLUM}
@@ -42,7 +43,7 @@ def draw_single(figure: Figure, figures: Figures) -> None:
     figure.set_size_inches(11, 4.5)
     spread, by_turn = figure.subplots(1, 2)
     faults = "{cut_ins} cut into, {unanswered} unanswered, {underrun_turns} ran dry".format_map(figures)
-    _title(figure, f"First audio over {figures['turns']} turns: {faults}")
+    _title(figure, f"First audio over {counted(figures['turns'], 'turn')}: {faults}")
     answered = [turn for turn in figures["each_turn"] if turn["first_audio_ms"] is not None]
     waits = sorted(turn["first_audio_ms"] for turn in answered)
     shares = [rank / figures["turns"] for rank in range(len(waits) + 1)]
@@ -90,6 +91,7 @@ def draw_load(figure: Figure, figures: Figures) -> None:
     steps, bend = figures["steps"], figures["bend"]
     calls = _of(steps, "calls")
     verdict = f"bends at {bend['calls']} calls" if bend else f"no bend up to {calls[-1]} calls"
+    verdict = verdict if bend or len(steps) > 1 else counted(calls[0], "call")
     lagging = [str(step["calls"]) for step in steps if is_lagging(step)]
     _title(
         figure, f"Under load: {verdict}" + f" (the callers lagged at {', '.join(lagging)})" * bool(lagging)

@@ -56,10 +56,11 @@ def show_load(figures: Figures) -> Iterator[RenderableType]:
         callers = (_cell(step["caller_cores"], 2), _cell(step["caller_lag_ms"]["p99"]))
         costs.add_row(*map(_cell, counts), *server, *callers)
     yield costs
-    verdict = f"Held {counted(held, 'call')}. " if held else ""
-    yield f"\n{verdict}" + (
-        f"Bends at {bend['calls']}: {'; '.join(bend['why'])}." if bend else "No bend was found."
-    )
+    if bend:
+        verdict = f"Held {counted(held, 'call')}. " if held else ""
+        yield f"\n{verdict}Bends at {bend['calls']}: {'; '.join(bend['why'])}."
+    elif len(steps) > 1:
+        yield f"\nNo bend up to {held} calls."
     yield from _warnings(steps)
 
 

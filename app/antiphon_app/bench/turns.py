@@ -82,7 +82,7 @@ async def take_turn(
         *_barge_in(playing, began),
         clip.text,
         " ".join(call.transcripts) if call.transcripts else None,
-        " ".join(call.captions),
+        " ".join(call.captions[reply.id] for reply in speaker.replies[earlier:]),
         errors,
     )
 

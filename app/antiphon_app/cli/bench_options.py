@@ -4,8 +4,9 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
 
+from antiphon.speak.text.presets import MOST_CHUNK_WORDS, PRESETS
+
 MOST_CALLS = 1000
-MOST_WORDS = 60
 NAMED_EAGERNESS = ("low", "medium", "high")
 
 # The options that each benchmark takes, with their defaults.
@@ -52,7 +53,7 @@ def add_bench_options(parser: ArgumentParser) -> None:
     add("--text", help="(default: 60 words)")
     add(
         "--sizes",
-        type=_several(_number(int, 1, MOST_WORDS), ("assistant", "interpretation", "audiobook", "subtitles")),
+        type=_several(_number(int, 1, MOST_CHUNK_WORDS), tuple(PRESETS)),
         metavar="LIST",
         help="words in a chunk, or presets: 2,8,assistant",
     )
