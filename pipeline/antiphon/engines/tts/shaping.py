@@ -38,7 +38,7 @@ def until_silence(samples: Samples, rate: int) -> Samples:
 
 def pause_after(text: str) -> float:
     """Seconds. Text cut in mid-sentence runs straight on."""
-    last = text.rstrip().rstrip("\"'”’»)]」")[-1:]
+    last = text.rstrip().rstrip("\"'”’»)]」』）》】")[-1:]
     if last in ".!?…。！？।؟" or text.endswith("\n"):
         return SENTENCE_PAUSE_S
     return CLAUSE_PAUSE_S if last in ",;:–—，；：、،" else WORD_PAUSE_S

@@ -47,8 +47,14 @@ _SHORT_MONTHS = {month[:3].lower() for month in MONTHS} | {"sept"}
 _BEFORE_A_NUMBER = _SHORT_MONTHS | _words("no nr fig vol ch p pp ext")
 _DOTTED_ORDINALS = _words("de da no nb fi cs sk pl hu tr hr sl et lv is")  # languages that write "3. Mai"
 
-_OPENING_MARKS = "\"'“‘(["
-_CLOSING_MARKS = "\"'”’»)]」』）"
+# Chinese has no spaces to cut at, but a phrase can start at one of these, or end at a particle.
+_CHINESE_JOINTS = _words(
+    "但是 可是 不过 而且 并且 因为 所以 因此 如果 虽然 然后 或者 以及 同时 另外 否则 以便 为了"
+)
+_CHINESE_PHRASE_END = re.compile(r"(?:[吗呢吧]|的话|的时候|之后|以后|之前|的)\Z")
+
+_OPENING_MARKS = "\"'“‘([「『（《【"
+_CLOSING_MARKS = "\"'”’»)]」』）》】"
 _MARKS = dict.fromkeys(".?!。？！؟।॥۔", Break.SENTENCE) | dict.fromkeys(",;:…—–，、；：،؛", Break.CLAUSE)
 _NEEDS_NO_SPACE = "—。？！，、；："
 _NEEDS_NO_LOOK_AHEAD = ",;?!؟،؛।" + _NEEDS_NO_SPACE
@@ -56,6 +62,7 @@ _NEEDS_NO_LOOK_AHEAD = ",;?!؟،؛।" + _NEEDS_NO_SPACE
 _ADDRESS = re.compile(r"://|www\.|\.[a-z]{2,}/")
 _NEXT_WORD = re.compile(r" [\"“(]?([^\W\d]{0,12})(.?)", re.DOTALL)
 _UNSPACED_PAIR = re.compile(rf"[{UNSPACED}](?=\w)[{UNSPACED}]")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 _LIST_NUMBER = re.compile(r"(?:\A\s*|: )\d\d?\.\Z")
 _DAY_OR_MONTH = re.compile(rf"(?:\d\d?[-–])?\d\d?(?:st|nd|rd|th)?|{'|'.join(MONTHS)}")
 _PART_OF_AN_AMOUNT = re.compile(
@@ -78,7 +85,16 @@ def judge(before: str, after: str, language: str, quoted: bool) -> Break | None:
         return None
     if after[0] == " ":
         return _between_words(word, after, language)
-    return Break.LAST_RESORT if _UNSPACED_PAIR.match(before[-1] + after[0]) else Break.NONE
+    return _between_characters(before, after) if _UNSPACED_PAIR.match(before[-1] + after[0]) else Break.NONE
+
+
+def _between_characters(before: str, after: str) -> Break | None:
+    if len(after) == 1 and any(joint.startswith(after) for joint in _CHINESE_JOINTS):
+        return None
+    if after[:2] in _CHINESE_JOINTS:
+        return Break.JOINT
+    ends_a_phrase = _CHINESE_PHRASE_END.search(before[-3:]) and after[0] not in "的话时确士"
+    return Break.WORD if ends_a_phrase else Break.LAST_RESORT
 
 
 def _after_mark(word: str, after: str, language: str, quoted: bool) -> Break | None:
@@ -86,12 +102,18 @@ def _after_mark(word: str, after: str, language: str, quoted: bool) -> Break | N
     may_be_a_date = mark == "," and _DAY_OR_MONTH.fullmatch(stem)
     if not after:
         # "1," may become "1,000", an address goes on after "?", and a closing quote belongs to this piece.
-        may_be_a_number = mark in ",—" and stem[-1:].isdigit()
-        may_go_on = may_be_a_number or may_be_a_date or quoted or not stem or _ADDRESS.search(stem)
+        may_be_a_number = mark in ",—：" and stem[-1:].isdigit()
+        may_be_doubled = mark == "—" and _UNSPACED.match(stem[-1:])
+        may_go_on = (
+            may_be_a_number or may_be_doubled or may_be_a_date or quoted or not stem or _ADDRESS.search(stem)
+        )
         return _MARKS[mark] if mark in _NEEDS_NO_LOOK_AHEAD and not may_go_on else None
     if after[0] != " ":
-        goes_on = after[0] in _CLOSING_MARKS or after[0] in _MARKS or (mark == "—" and after[0].isdigit())
-        return _MARKS[mark] if mark in _NEEDS_NO_SPACE and not goes_on else Break.NONE
+        in_a_number = after[0].isdigit() and (mark == "—" or (mark == "：" and stem[-1:].isdigit()))
+        goes_on = after[0] in _CLOSING_MARKS or after[0] in _MARKS or in_a_number
+        # Chinese that is typed with Western punctuation still has no spaces.
+        is_unspaced = _UNSPACED.match(after) and not (mark == "." and stem[-1:].isdigit())
+        return _MARKS[mark] if (mark in _NEEDS_NO_SPACE or is_unspaced) and not goes_on else Break.NONE
     if word.endswith(".."):
         return Break.CLAUSE
     if mark == ".":
@@ -115,8 +137,8 @@ def _after_full_stop(stem: str, after: str, language: str) -> Break | None:
 
 
 def _between_words(word: str, after: str, language: str) -> Break | None:
-    is_amount = _PART_OF_AN_AMOUNT.fullmatch(word)
-    if language != "en":
+    is_amount = _PART_OF_AN_AMOUNT.fullmatch(_UNSPACED.split(word)[-1])
+    if language != "en" or _UNSPACED.match(word[-1:]):
         return Break.LAST_RESORT if is_amount or word.lower() in _FOREIGN_ARTICLES else Break.WORD
     if word.lower() in _DANGLING:
         return Break.LAST_RESORT

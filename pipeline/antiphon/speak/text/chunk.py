@@ -9,7 +9,8 @@ HAN_AND_KANA = r"\u3041-\u30fa\u30fc\u3400-\u9fff"
 THAI_TO_KHMER = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 UNSPACED = HAN_AND_KANA + THAI_TO_KHMER
 
-_WORD = re.compile(rf"(?:[{UNSPACED}]|[^\s{UNSPACED}]+?)(?P<marks>[^\w\s{UNSPACED}]*)(?=[\s{UNSPACED}]|\Z)")
+_MARKS = rf"[^\w\s{UNSPACED}]*"
+_WORD = re.compile(rf"(?:[{UNSPACED}]|[^\s{UNSPACED}]+?(?={_MARKS}(?:[\s{UNSPACED}]|\Z)))(?P<marks>{_MARKS})")
 
 
 class Edit(NamedTuple):

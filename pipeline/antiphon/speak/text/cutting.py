@@ -13,8 +13,10 @@ _LONGEST_UNBROKEN = 400
 
 # Scripts without spaces count a word for every two, or four, characters.
 _WORD = re.compile(rf"[{HAN_AND_KANA}]{{1,2}}|[{THAI_TO_KHMER}]{{1,4}}|[^\W_][^\s{UNSPACED}]*")
-_WHOLE_WORDS = re.compile(rf".*(?:(?=\s)|(?:[^\d\s][.,:…]|[?!])[\"”)]?\Z|[{UNSPACED}]\Z)", re.DOTALL)
-_OPENS_A_QUOTE = dict.fromkeys("“«(「『（", True) | dict.fromkeys("”»)」』）\n", False)
+_WHOLE_WORDS = re.compile(
+    rf".*(?:(?=\s)|(?:[^\d\s][.,:…]|[?!。？！，、；])[\"”)」』）]?\Z|[{UNSPACED}](?:：?\Z|(?=\w)))", re.DOTALL
+)
+_OPENS_A_QUOTE = dict.fromkeys("“«(「『（《【", True) | dict.fromkeys("”»)」』）》】\n", False)
 
 
 def count_words(text: str) -> int:

@@ -1,18 +1,8 @@
 """How English says what it writes in symbols. Plain numbers stay digits, since voices read those well."""
 
-import re
-from collections.abc import Callable, Iterable
-
 from antiphon.speak.text import sayings as say
 from antiphon.speak.text import vocabulary as words
-
-Said = str | Callable[[re.Match[str]], str]
-"""What a match is said as: a template or a function."""
-Reading = tuple[re.Pattern[str], Said]
-
-
-def _any_of(names: Iterable[str]) -> str:
-    return "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
+from antiphon.speak.text.readings import any_of, compiled
 
 
 def _after(*phrases: str) -> str:
@@ -29,22 +19,18 @@ _NTH = rf"(?P<day>{_DAY})(?:st|nd|rd|th)?"
 _AND_YEAR = rf"(?:,? (?P<year>{_YEAR})\b)?"
 _INNER_STOP = r"(?:\.(?!\W*\Z))?"  # an abbreviation's full stop, unless it also ends the chunk
 _HALF_DAY = rf"(?: ?([apAP])(?:\.[mM]\b{_INNER_STOP}|[mM]\b))"
-_SIGN = _any_of(words.CURRENCIES)
-_UNIT = rf"° [CF]|{_any_of(words.UNITS)}"
+_SIGN = any_of(words.CURRENCIES)
+_UNIT = rf"° [CF]|{any_of(words.UNITS)}"
 _SCALE = r"(?: (?:thousand|million|billion|trillion)|k|K|m|M|bn|B|T)\b"
 
 
-def _compiled(*readings: tuple[str, Said]) -> tuple[Reading, ...]:
-    return tuple((re.compile(pattern), said) for pattern, said in readings)
-
-
-ADDRESSES = _compiled(
+ADDRESSES = compiled(
     (r"<?(?<![\w.+-])([\w.+-]+@[\w-]+(?:\.[\w-]+)+)>?", say.address),
     (r"<?\b(?:https?://(?:www\.)?|www\.)([\w-]+(?:\.[\w-]+)*)(?:[:/?#]\S*[\w/=]|/)?>?", say.address),
     (r"(?<![\w.-])((?:[\w-]+\.)+(?:com|org|net|edu|gov|io|ai|dev|co\.uk))\b(?:/\S*[\w/=]|/)?", say.address),
 )
 # Earlier readings claim their text first.
-ENGLISH = _compiled(
+ENGLISH = compiled(
     # Dates.
     (rf"\b(?P<year>{_YEAR})[-/](?P<month>0[1-9]|1[0-2])[-/](?P<day>{_DAY})\b", say.date),
     (r"\b(\d\d?)([-/.])(\d\d?)\2(\d{4})\b", say.numeric_date),
@@ -68,7 +54,7 @@ ENGLISH = _compiled(
         say.money,
     ),
     (rf"{_START}(?:(?P<lower>{_NUMBER}){_TO})?(?P<amount>{_NUMBER}) ?(?P<unit>{_UNIT})(?!-?\w)", say.measure),
-    (rf"(?<=[\w%])/({_any_of(words.RATES)})\b(?<![a-z]/s)", lambda match: f"per {words.RATES[match[1]]}"),
+    (rf"(?<=[\w%])/({any_of(words.RATES)})\b(?<![a-z]/s)", lambda match: f"per {words.RATES[match[1]]}"),
     (r"\b(\d)['′] ?(\d\d?)[\"″]", r"\1 foot \2"),
     (r"(?<![\w/])\d/\d(?![\w/])", lambda match: words.FRACTIONS.get(match[0], match[0])),
     (r"\b24/7\b", "24 7"),
@@ -85,8 +71,8 @@ ENGLISH = _compiled(
     (r"(?<![\w:])(\d+):(\d)(?!:?\d)", r"\1 to \2"),
     # Abbreviations. An initial loses its full stop, at which a voice would end the sentence.
     (rf"\b(\d+ (?:[A-Z]\w+ ){{1,2}})(St|Dr)\b{_INNER_STOP}", lambda m: m[1] + words.STREETS[m[2]]),
-    (rf"\b({_any_of(words.TITLES)})\.(?= [A-Z])", lambda match: words.TITLES[match[1]]),
-    (rf"(?<![\w.])({_any_of(words.ABBREVIATIONS)})(?=\.){_INNER_STOP}", lambda m: words.ABBREVIATIONS[m[1]]),
+    (rf"\b({any_of(words.TITLES)})\.(?= [A-Z])", lambda match: words.TITLES[match[1]]),
+    (rf"(?<![\w.])({any_of(words.ABBREVIATIONS)})(?=\.){_INNER_STOP}", lambda m: words.ABBREVIATIONS[m[1]]),
     (r"(?<![\w.])([B-Z])\.(?= [A-Z])", r"\1"),
     # Symbols.
     (r"\bNo\.(?= ?\d)|(?<!\w)#(?=\d)", "number"),
@@ -96,5 +82,5 @@ ENGLISH = _compiled(
     (r"~(?= ?[$€£]?\d)", "about"),
     (r"(?:(?<=[:.!?] )|(?<=\A ))\* ", ""),  # a bullet in the middle of a line
     (r"<(\w+)>", r"\1"),
-    (_any_of(words.SYMBOLS), lambda match: words.SYMBOLS[match[0]]),
+    (any_of(words.SYMBOLS), lambda match: words.SYMBOLS[match[0]]),
 )

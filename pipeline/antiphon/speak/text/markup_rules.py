@@ -4,6 +4,8 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
+from antiphon.speak.text.chunk import UNSPACED
+
 
 class Effect(Enum):
     THINK = auto()  # opens a think block
@@ -63,6 +65,7 @@ RULES = (
         rf"{_LINE}(?:#{{1,6}}|>+|[-*+•–]|\[[ x]\])[ \t]", rf"{_LINE}(?:#{{1,6}}|>{{1,6}}|[-*+•–]|\[[ x]?\]?)"
     ),
     _rule(rf"{_LINE}(\d\d?)[.)] +(?=\S)", rf"{_LINE}\d\d?(?:[.)] {{0,4}})?", effect=Effect.ITEM),
+    _rule(rf"{_LINE}(\d\d?)[.、．）](?=[{UNSPACED}])", rf"{_LINE}\d\d?[.、．）]", effect=Effect.ITEM),
     _rule(rf"{_LINE}\|", rf"{_LINE}\|", effect=Effect.ROW),
     _rule(r" *\|[ |\r]*(?=\n)", r" {1,80}(?:\|[ |\r]{0,80})?|\|[ |\r]{0,80}", effect=Effect.CELL),
     _rule(r" *\|[ |]*(?=[^ |])", r"\|", ", ", Effect.CELL),
@@ -76,6 +79,7 @@ RULES = (
     # Stage directions.
     _rule(rf"(?<!\w)([*_]){_DIRECTION}\.?\1", rf"(?<!\w)[*_](?:{_FEW_WORDS}|{_DIRECTION}\.?)"),
     _rule(rf"[(\[](?:{_SOUNDS})(?: [a-z]+ly)?[)\]]", rf"[(\[]{_FEW_WORDS}"),
+    _rule(r"[（(](?:[微苦大]?笑|叹气|停顿|咳嗽)[）)]", r"[（(](?:[微苦大叹停咳]?[笑气顿嗽]?)"),
     # Links and images. The second rule serves a label that was too long to wait for.
     _rule(
         rf"(?:(?<!\S)!)?\[([^\]\n]*)\]{_LINK_TARGET}",

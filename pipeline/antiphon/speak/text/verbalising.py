@@ -3,13 +3,17 @@
 import re
 from collections.abc import Mapping
 
+from antiphon.speak.text.chinese import CHINESE
 from antiphon.speak.text.chunk import UNSPACED, Chunk, Edit, apply_edits
-from antiphon.speak.text.english import ADDRESSES, ENGLISH, Reading
+from antiphon.speak.text.english import ADDRESSES, ENGLISH
+from antiphon.speak.text.readings import Reading
 
 _WORD_CHARACTER = rf"[^\W{UNSPACED}]"
+_SPACED_WORD_CHARACTER = re.compile(rf"[^\W_{UNSPACED}]")
+_HAN, _KANA, _LATIN_WORD = (re.compile(p) for p in ("[\u3400-\u9fff]", "[\u3041-\u30fa]", "[A-Za-z]{2,}"))
 _ANY_LANGUAGE: tuple[Reading, ...] = (
     # Punctuation left over from the chunk before, as the "!" of "What?!" is.
-    (re.compile(r"\A(?:\s*[?!,;:…。？！\"'”’)\]]+(?=\s)|\s*[?!。？！]+|\s*\.+(?!\w))+"), ""),
+    (re.compile(r"\A(?:\s*[?!,;:…。？！\"'”’)\]]+(?=\s)|\s*[?!。？！，、；：」』）》]+|\s*\.+(?!\w))+"), ""),
     (re.compile(r"[\[\]]"), ""),
     (re.compile(r"\n"), " "),
 )
@@ -19,8 +23,11 @@ class Verbaliser:
     def __init__(self, pronunciations: Mapping[str, str], language: str) -> None:
         # A name inside an address must not break it up, but an entry may spell out the address itself.
         dotted = {phrase: said for phrase, said in pronunciations.items() if "." in phrase}
-        addresses, english = (ADDRESSES, ENGLISH) if language == "en" else ((), ())
-        self._readings = [*_table(dotted), *addresses, *_table(pronunciations), *english, *_ANY_LANGUAGE]
+        first, names = _table(dotted), _table(pronunciations)
+        self._language = language
+        self._english = [*first, *ADDRESSES, *names, *ENGLISH, *_ANY_LANGUAGE]
+        self._chinese = [*first, *names, *CHINESE, *_ANY_LANGUAGE]
+        self._other = [*first, *names, *_ANY_LANGUAGE]
 
     def chunk(self, written: str) -> Chunk:
         edits = self._edits(written)
@@ -29,10 +36,18 @@ class Verbaliser:
             return Chunk(written, written.strip())
         return Chunk(written, spoken, tuple(edits))
 
+    def _readings_for(self, written: str) -> list[Reading]:
+        """Chinese and English are often mixed, so between those two a piece goes by what it is mostly in."""
+        if self._language not in ("en", "zh") or _KANA.search(written):
+            return self._english if self._language == "en" else self._other
+        han, latin = len(_HAN.findall(written)), len(_LATIN_WORD.findall(written))
+        is_chinese = han > latin if self._language == "en" else han or latin < 3
+        return self._chinese if is_chinese else self._english
+
     def _edits(self, written: str) -> list[Edit]:
         """Each reading claims the text that no earlier one has."""
         edits: list[Edit] = []
-        for pattern, reading in self._readings:
+        for pattern, reading in self._readings_for(written):
             for match in pattern.finditer(written):
                 start, end = match.span()
                 if all(end <= edit.start or edit.end <= start for edit in edits):
@@ -47,10 +62,13 @@ def _spaced(written: str, edits: list[Edit]) -> list[Edit]:
     for start, end, said in edits:
         touching = spaced and spaced[-1].end == start
         previous = spaced[-1].said[-1:] if touching else written[start - 1 : start]
-        left = " " if previous.isalnum() and said[:1].isalnum() else ""
-        right = " " if written[end : end + 1].isalnum() and said[-1:].isalnum() else ""
+        left, right = _gap(previous, said[:1]), _gap(written[end : end + 1], said[-1:])
         spaced.append(Edit(start, end, left + said + right))
     return spaced
+
+
+def _gap(neighbour: str, said: str) -> str:
+    return " " if neighbour.isalnum() and _SPACED_WORD_CHARACTER.match(said) else ""
 
 
 def _table(pronunciations: Mapping[str, str]) -> list[Reading]:

@@ -1,0 +1,74 @@
+"""A voice whose timing a test can script, and a listener for it. Meant for virtual time."""
+
+import asyncio
+from dataclasses import dataclass
+
+import numpy as np
+
+from antiphon.audio.pcm import CALL_RATE
+from antiphon.engines.job import current_job
+from antiphon.engines.protocols import Speech
+from antiphon.engines.tts.traits import VoiceTraits
+from antiphon.speak.manuscript import Manuscript
+from antiphon.speak.narration import Cue, Figures, Narration
+from antiphon.speak.text import Chunker
+from antiphon.speak.text.presets import ASSISTANT
+
+WORD_S = 0.3
+
+
+def tone(seconds, level=0.3):
+    return (level * np.cos(2 * np.pi * 440 * np.arange(round(seconds * CALL_RATE)) / CALL_RATE)).astype("f4")
+
+
+def length_s(text):
+    return WORD_S * len(text.split())
+
+
+class ScriptedVoice:
+    """`script` turns a text into steps: seconds to wait, samples or Speech to give, or an error to raise."""
+
+    def __init__(self, script=lambda text: [0.1, tone(length_s(text))], **traits):
+        self.script = script
+        self.traits = VoiceTraits(**traits)
+        self.texts, self.contexts, self.finished, self.jobs = [], [], [], []
+        self.running = self.most_running = 0
+
+    async def stream(self, text, context=""):
+        self.texts.append(text)
+        self.contexts.append(context)
+        self.jobs.append(current_job())
+        self.running += 1
+        self.most_running = max(self.most_running, self.running)
+        try:
+            for step in self.script(text):
+                if isinstance(step, Exception):
+                    raise step
+                if isinstance(step, float | int):
+                    await asyncio.sleep(step)
+                else:
+                    yield step if isinstance(step, Speech) else Speech(step, CALL_RATE)
+            self.finished.append(text)
+        finally:
+            self.running -= 1
+
+
+@dataclass
+class Heard:
+    audio: np.ndarray
+    cues: list[Cue]
+    figures: Figures
+
+    @property
+    def sizes(self):
+        return [len(cue.text.split()) for cue in self.cues]
+
+
+def narration_of(text, voice, preset=ASSISTANT, more=False, **options):
+    return Narration(voice, Manuscript(text, 10**6, more), Chunker(preset=preset), **options)
+
+
+async def hear(narration):
+    items = [item async for item in narration.stream()]
+    audio = np.concatenate([item.samples for item in items if not isinstance(item, Cue)])
+    return Heard(audio, [item for item in items if isinstance(item, Cue)], narration.figures)
