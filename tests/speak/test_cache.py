@@ -72,7 +72,7 @@ async def test_long_text_and_long_audio_pass_through(text, seconds):
 
 
 async def test_a_preloaded_phrase_needs_no_engine_however_slow_that_has_been():
-    phrase = "Sorry, Dr. Rao is out. I could not get an answer for you just now so please ask me again in a minute."
+    phrase = "Sorry, Dr. Rao is out. I got no answer for you just now so please ask me again in a minute."
     voice = ScriptedVoice(changes_speed=True)
     tts = await with_phrase_cache(voice, settings('speech.phrases=["One moment."]'), [phrase, ""])
     voice.script = lambda text: [EngineError("down")]

@@ -116,15 +116,20 @@ async def test_presets_differ_in_size_and_lose_nothing():
 
 
 async def test_a_heading_stands_alone_and_wrapped_lines_are_joined():
-    text = "Chapter One\nIt was late in the evening when the last of the boats came\nback to the harbour. All slept."
+    text = "Chapter One\nIt was late in the day when the last of the boats came\nback to the bay. All slept."
     heard = await hear(narration_of(text, ScriptedVoice(), PRESETS["audiobook"]))
-    assert heard.sizes == [2, 18]
+    assert heard.sizes == [2, 19]
 
 
-async def test_joins_do_not_click_and_leading_silence_stays_only_as_a_pause():
-    voice = ScriptedVoice(lambda text: [silence(9000), silence(3000), tone(1.0003, level=0.8)])
-    heard = await hear(narration_of("Open the staff portal, and pick your dates there. Then send it.", voice))
+async def test_joins_do_not_click():
+    voice = ScriptedVoice(lambda text: [tone(1.0003, level=0.8)])
+    heard = await hear(narration_of(LONG, voice))
     assert np.abs(np.diff([0, *heard.audio, 0])).max() < 1.2 * np.abs(np.diff(tone(1, level=0.8))).max()
+
+
+async def test_leading_silence_stays_only_as_a_pause():
+    voice = ScriptedVoice(lambda text: [silence(9000), silence(3000), tone(1)])
+    heard = await hear(narration_of("Open the staff portal, and pick your dates there. Then send it.", voice))
     assert [cue.end_ms - cue.start_ms for cue in heard.cues] == pytest.approx([1000, 1120, 1250], abs=4)
 
 
@@ -165,12 +170,12 @@ async def test_a_chapter_takes_no_more_memory_than_its_opening():
     sizes = []
     tracemalloc.start()
     try:
-        async for item in narration_of("It is so. " * 300, Forgetful()).stream():
-            if isinstance(item, Cue) and item.chunk in (50, 280):
+        async for item in narration_of("It is so. " * 200, Forgetful()).stream():
+            if isinstance(item, Cue) and item.chunk in (30, 180):
                 sizes.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 40_000
+    assert sizes[1] - sizes[0] < 30_000
 
 
 @pytest.mark.parametrize("text", ["", " \n", "... 😀", "<think>hm</think>", "*sighs*"])

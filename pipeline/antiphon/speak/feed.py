@@ -65,13 +65,13 @@ class Feed:
         is_first = self._first_chunk.end is None
         if self.chunks or not self._is_needed():
             self._watch_from(since)
+        elif not is_first and (chunks := self._chunker.hurry()):
+            self._queue(chunks)
+            self._watch_from(self._loop.time())
         elif self._loop.time() - since > STALL_S - WATCH_EVERY_S / 2:
             if (chunks := self._chunker.flush()) and is_first:
                 self._first_chunk.notes["flushed"] = True
             self._queue(chunks)
-        elif not is_first and (chunks := self._chunker.hurry()):
-            self._queue(chunks)
-            self._watch_from(self._loop.time())
         else:
             self._watch_from(since)
 

@@ -23,7 +23,7 @@ class Manuscript:
         """With `more`, the rest is to come through `write`."""
         self.characters = 0
         self._most_characters = most_characters
-        self._is_open = True
+        self.is_open = True
         self._unread: deque[str] = deque()
         self._changed = Signal()
         self.write(text, more)
@@ -31,7 +31,7 @@ class Manuscript:
             raise no_words()
 
     def write(self, text: str, more: bool) -> None:
-        if not self._is_open:
+        if not self.is_open:
             raise RequestError("text_ended", "That text has already ended. Start another request.")
         if self.characters + len(text) > self._most_characters:
             raise RequestError(
@@ -42,11 +42,11 @@ class Manuscript:
         self.characters += len(text)
         if text:
             self._unread.append(_WRAPPED_LINE.sub(" ", text))
-        self._is_open = more
+        self.is_open = more
         self._changed.notify()
 
     async def read(self) -> AsyncGenerator[str, None]:
-        while self._unread or self._is_open:
+        while self._unread or self.is_open:
             if not self._unread:
                 await self._wait_for_more()
                 continue
@@ -58,7 +58,7 @@ class Manuscript:
     async def _wait_for_more(self) -> None:
         try:
             async with asyncio.timeout(PATIENCE_S):
-                await self._changed.until(lambda: bool(self._unread) or not self._is_open)
+                await self._changed.until(lambda: bool(self._unread) or not self.is_open)
         except TimeoutError:
             message = f"No text came for {PATIENCE_S} s. End a text by sending more: false."
             raise RequestError("timeout", message) from None

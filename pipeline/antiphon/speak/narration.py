@@ -73,6 +73,7 @@ class Narration:
         self._synthesis = Synthesis(tts, chunker, self._timeline, self._buffered_s, request_id, voicing, pace)
         self._synthesis.ahead_s = AMPLE_S + UNTAKEN_S
         self._synthesis.most_urgent = most_urgent
+        self._synthesis.has_whole_text = not manuscript.is_open
         self._track = self._synthesis.track
         self._position = 0
         self._runs_out_at = 0.0

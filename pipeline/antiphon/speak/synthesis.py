@@ -43,6 +43,7 @@ class Synthesis:
         self.progress = Signal()
         self.ahead_s = 1.0  # no new chunk starts while this much audio waits to be played
         self.most_urgent = Urgency.UNDERRUN
+        self.has_whole_text = False  # though it may be read a little at a time
         self.finished = False
         self.failure: Exception | None = None
         self._tts = tts
@@ -160,7 +161,8 @@ class Synthesis:
     def _fit_next_chunk(self) -> None:
         """Shorten it to what the voice can have ready before the audio in hand has played."""
         # The rest of a finished text that began in the cache is likely to be there too, if it is left whole.
-        if self._latest is None or (self._latest.was_cached and self._feed.is_written):
+        is_whole = self.has_whole_text or self._feed.is_written
+        if self._latest is None or (self._latest.was_cached and is_whole):
             return
         word_s = USUAL_WORD_S / self._voicing.speed
         coming_s = sum(count_words(take.passage.chunk.written) * word_s for take in self._takes)

@@ -39,9 +39,7 @@ class Chunker:
 
     @classmethod
     def for_settings(cls, settings: Settings, preset: Preset = ASSISTANT) -> Self:
-        """Replies are in the caller's language, unless the voice has been given one other than English."""
-        language = settings.asr.language if settings.tts.language == "en" else settings.tts.language
-        return cls(settings.tts.pronunciations, language, preset)
+        return cls(settings.tts.pronunciations, settings.tts.language, preset)
 
     @property
     def thinking(self) -> bool:
