@@ -92,10 +92,10 @@ async def test_a_failure_in_mid_stream_is_not_mistaken_for_the_end():
 async def test_a_client_that_does_not_read_holds_the_voice_back_and_a_full_queue_says_to_retry():
     voice, chapter = quick(), ORDER | {"input": f"{ORDER['input']} " * 2000, "response_format": "pcm"}
     async with serving(voice, "speech.max_requests=1") as server, aiohttp.ClientSession() as http:
-        async with http.post(f"{server.base_url}/audio/speech", json=chapter):
+        url = f"{server.base_url}/audio/speech"
+        async with http.post(url, json=chapter), http.post(url, json=ORDER) as refusal:
+            assert refusal.status == 503 and refusal.headers["Retry-After"]
             assert await until_steady(lambda: len(voice.texts)) < 250
-            async with http.post(f"{server.base_url}/audio/speech", json=ORDER) as refusal:
-                assert refusal.status == 503 and refusal.headers["Retry-After"]
 
 
 async def test_the_whole_server_speaks_for_the_holder_of_its_key_and_remembers_the_phrase():

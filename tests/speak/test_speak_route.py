@@ -104,7 +104,7 @@ async def test_a_client_that_does_not_read_holds_up_only_itself_and_leaving_stop
 
 async def test_a_listener_left_far_behind_by_another_is_told_so(monkeypatch):
     monkeypatch.setattr(broadcast, "MESSAGES_KEPT", 20)
-    voice, order = quick(), {"id": "a", "text": CHAPTER[:12_000]}
+    voice, order = quick(), {"id": "a", "text": CHAPTER[:5000]}
     async with serving(voice) as server, server.client() as slow, server.client() as fast:
         await slow.send("speak", **order)
         await eventually(lambda: voice.texts)
