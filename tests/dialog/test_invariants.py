@@ -14,6 +14,7 @@ from antiphon.dialog.words import words_for
 
 TEXTS = ["", "", "okay", "yes", "stop", "what time is it", "and", "the weather today is fine"]
 WORDS = words_for("en")
+ENDINGS = [Outcome.COMPLETED, Outcome.FAILED, Outcome.CALLED]
 
 
 class World:
@@ -21,6 +22,8 @@ class World:
 
     def __init__(self, seed):
         self.chance = random.Random(seed)
+        self.odds_of_interruptible = 1 if seed % 3 else 0.5
+        self.wanting_tools = set()
         self.state = Dialog(self.any_policy())
         self.moves = set()
         self.takes, self.timers = [], []
@@ -29,7 +32,8 @@ class World:
         self.opened, self.closed, self.committed, self.stored = Counter(), Counter(), Counter(), Counter()
 
     def any_policy(self):
-        return Policy(WORDS, *(self.chance.random() < odds for odds in (0.85, 0.85, 0.3)))
+        flags = [self.chance.random() < odds for odds in (0.85, 0.85, 0.3, self.odds_of_interruptible)]
+        return Policy(WORDS, *flags, idle_s=self.chance.choice([None, 5]))
 
     def any_fact(self):
         pick = self.chance.choice
@@ -45,7 +49,9 @@ class World:
             facts.ReplyRequested(),
             facts.CancelRequested(),
             facts.ContextChanged(self.any_policy()),
-            facts.ReplyFinished(pick([*self.replies, 0][-3:]), pick([Outcome.COMPLETED, Outcome.FAILED])),
+            facts.ReplyFinished(pick([0, *self.replies][-2:]), pick(ENDINGS)),
+            facts.ToolsWanted(pick([0, *self.replies][-2:])),
+            facts.ReplyOwed(pick(["request", "tool", "greeting"])),
             *self.timers[-3:],
         ]
         return pick(common * 4 + rare)
@@ -54,6 +60,8 @@ class World:
         before = self.state
         self.state, to_do = step(before, fact)
         assert step(before, fact) == (self.state, to_do), "a step is a pure function"
+        if isinstance(fact, facts.ToolsWanted):
+            self.wanting_tools.add(fact.reply)
         self.moves.add((before.floor, self.state.floor))
         for effect in to_do:
             self.carry_out(effect)
@@ -80,7 +88,11 @@ class World:
                 self.begun.add(effect.reply)
                 self.replies.setdefault(effect.reply, Phase.HELD)
             case effects.OpenGate():
+                assert self.state.floor is Floor.OPEN, "no reply starts over a voice"
                 self.move(effect.reply, [Phase.HELD], Phase.PLAYING)
+            case effects.RunTools():
+                assert self.replies[effect.reply] is Phase.PLAYING, "no tool starts in a draft or a pause"
+                self.wanting_tools.remove(effect.reply)  # nor twice
             case effects.PauseReply():
                 self.move(effect.reply, [Phase.PLAYING], Phase.PAUSED)
             case effects.ResumeReply():
@@ -101,7 +113,12 @@ def one_audible_reply(world):
 
 
 def no_reply_over_a_user_who_has_the_floor(world):
-    assert not (world.state.is_replying and world.state.floor in (Floor.SPEAKING, Floor.PAUSING))
+    if world.odds_of_interruptible == 1:
+        assert not (world.state.is_replying and world.state.floor in (Floor.SPEAKING, Floor.PAUSING))
+
+
+def what_is_owed_waits_only_for_someone_else(world):
+    assert not (world.state.owed and world.state.is_quiet and not world.state.unanswered)
 
 
 def a_draft_lives_only_in_a_pause_and_a_pause_only_in_an_overlap(world):
@@ -117,6 +134,7 @@ def nothing_happens_to_a_turn_twice(world):
 
 INVARIANTS = [
     one_audible_reply,
+    what_is_owed_waits_only_for_someone_else,
     no_reply_over_a_user_who_has_the_floor,
     a_draft_lives_only_in_a_pause_and_a_pause_only_in_an_overlap,
     nothing_happens_to_a_turn_twice,
@@ -147,8 +165,8 @@ def test_no_state_is_without_a_way_out():
         while world.takes:
             world.tell(facts.Transcribed(world.takes.pop(0), world.chance.choice(TEXTS)))
         world.tell(facts.Endpointed())
-        for reply in list(world.begun):
-            world.tell(facts.ReplyFinished(reply, Outcome.COMPLETED))
+        for _ in ("the reply in progress", "one that was owed"):
+            world.tell(facts.ReplyFinished(max(world.begun, default=0), Outcome.COMPLETED))
         assert (world.state.floor, world.state.reply, world.state.awaited) == (Floor.OPEN, None, ()), seed
 
 

@@ -6,7 +6,8 @@ from itertools import takewhile
 import numpy as np
 
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE
-from antiphon.engines.protocols import Speech, Transcript, WordEnd
+from antiphon.engines.protocols import Speech, ToolSpec, Transcript, WordEnd
+from antiphon.tools.toolbox import Tool, Toolbox
 from tests.support.voices import hum
 
 WORD_S = 0.3
@@ -110,6 +111,22 @@ class FakeTts:
             yield Speech(tone.astype(np.float32), CALL_RATE, words if self.timings else ())
         finally:
             self.running -= 1
+
+
+class FakeTools(Toolbox):
+    """One tool, `book`."""
+
+    def __init__(self, delay=0.0, result="Booked."):
+        async def book(_):
+            await asyncio.sleep(delay)
+            return result
+
+        super().__init__([Tool(ToolSpec("book", "Book seats.", {"type": "object"}), book, "a test")])
+        self.runs = []
+
+    async def run(self, call):
+        self.runs.append(call)
+        return await super().run(call)
 
 
 class FakeTurnModel:
