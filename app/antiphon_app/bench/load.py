@@ -16,7 +16,7 @@ from antiphon_app.bench.turns import LONGEST_LISTEN_S, PATIENCE_S, Turn, take_tu
 from antiphon_app.terminal.errors import CallError
 
 STAGGER_S = 8.0  # about one turn, so that callers are spread over all of its phases
-INTERRUPTED_SHARE = 0.25
+INTERRUPT_EVERY = 4  # replies
 INTERRUPT_AFTER_S = (0.8, 2.5)
 THINK_S = (0.2, 1.5)
 BEND = 1.25  # times the first step's p95
@@ -27,8 +27,9 @@ async def converse(
     call: Call, clips: Sequence[Clip], chance: random.Random, patience_s: float = PATIENCE_S
 ) -> AsyncIterator[Turn]:
     """Talks for as long as the call is open, and speaks over some of the replies."""
+    offset = chance.randrange(INTERRUPT_EVERY)
     for number, clip in enumerate(itertools.cycle(chance.sample(clips, len(clips))), 1):
-        interrupts = chance.random() < INTERRUPTED_SHARE
+        interrupts = number % INTERRUPT_EVERY == offset
         listen_s = chance.uniform(*INTERRUPT_AFTER_S) if interrupts else LONGEST_LISTEN_S
         yield await take_turn(call, clip, number, listen_s, patience_s)
         if not call.is_open:

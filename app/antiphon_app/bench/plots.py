@@ -74,10 +74,10 @@ def draw_sweep(figure: Figure, figures: Figures) -> None:
     cut_ins = _shares(rows, "cut_ins")
     for rank in ("p95", "p50"):
         axes.plot(cut_ins, _of(rows, "first_audio_ms", rank), color=RANKS[rank], label=rank)
-    for row, *point in zip(rows, cut_ins, _of(rows, "first_audio_ms", "p50"), strict=True):
+    for row, share in zip(rows, cut_ins, strict=True):
         faults = [f"{row[name]} {name}" for name in ("unanswered", "underruns") if row[name]]
         label = str(row["eagerness"]) + (f" ({', '.join(faults)})" if faults else "")
-        axes.annotate(label, (point[0], point[1]), (7, 5), textcoords="offset points", fontsize=9)
+        axes.annotate(label, (share, row["first_audio_ms"]["p50"] or 0), (7, 5), textcoords="offset points", fontsize=9)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     widest = max(0.05, *cut_ins)
     axes.set_xlim(-0.03 * widest, 1.25 * widest)
