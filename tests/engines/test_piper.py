@@ -13,11 +13,13 @@ from antiphon.engines.job import Job, working_on
 from antiphon.engines.onnx_session import open_session
 from antiphon.engines.store import ModelStore, Source
 from antiphon.engines.tts import shaping
+from antiphon.engines.tts.phonemes import LONGEST_PHRASE, phrases
 from antiphon.engines.tts.piper import PiperTts, fetch_voice
 from antiphon.engines.tts.piper_graph import Cut
-from antiphon.engines.tts.piper_model import Model, Stopwatch, Utterance
-from antiphon.engines.tts.piper_source import VoiceSource
-from antiphon.engines.tts.piper_text import LONGEST_PHRASE, FrontEnd, phrases
+from antiphon.engines.tts.piper_model import Model, Utterance
+from antiphon.engines.tts.piper_source import VoiceSource, languages_of
+from antiphon.engines.tts.piper_text import FrontEnd
+from antiphon.engines.tts.stopwatch import Stopwatch
 from antiphon.errors import ModelError
 from antiphon.settings import DEFAULT_VOICE, TtsSettings
 from tests.support.real_models import steady_voice
@@ -87,6 +89,28 @@ async def test_speakers_are_chosen_by_name_or_number(tmp_path, load):
     assert not np.allclose(ann[:1000], bo[:1000], atol=1e-3)
     with pytest.raises(ModelError, match=r"no speaker 'cy'.*ann, bo"):
         load(f"{path}#cy")
+
+
+async def test_a_request_may_choose_another_speaker(tmp_path, load):
+    path = write_tiny_voice(tmp_path / "voice", ["ann", "bo"])
+    tts = load(path)
+    with working_on(Job(voicing=tts.traits.voicing("bo"))):
+        chosen, _ = await say(tts, "Hi")
+    bo, _ = await say(load(f"{path}#bo"), "Hi")
+    assert np.corrcoef(chosen[-3000:], bo[-3000:])[0, 1] > 0.999  # the two are levelled apart
+    assert (tts.traits.voices, tts.traits.languages) == ({"ann", "bo"}, {"en"})
+
+
+@pytest.mark.parametrize(
+    ("config", "languages"),
+    [
+        ({"language": {"code": "de_DE"}, "espeak": {"voice": "en"}}, {"de"}),
+        ({"espeak": {"voice": "cmn-latn-pinyin"}}, {"zh"}),
+        ({}, None),
+    ],
+)
+def test_a_voices_language_is_named_as_whisper_names_it(config, languages):
+    assert languages_of(config) == languages
 
 
 async def test_a_graph_that_cannot_be_cut_runs_whole(tmp_path, load):

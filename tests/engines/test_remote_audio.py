@@ -9,6 +9,7 @@ import pytest
 
 from antiphon.audio.pcm import from_pcm16, to_wav
 from antiphon.engines.asr.remote import RemoteAsr
+from antiphon.engines.job import Job, working_on
 from antiphon.engines.tts.pcm_stream import PcmStream
 from antiphon.engines.tts.remote import RemoteTts
 from antiphon.errors import EngineError
@@ -39,11 +40,11 @@ async def transcribe(answer, **settings):
             return (await asr.transcribe(SAMPLES, prefix="Call")).text, server.requests[0].body
 
 
-async def speak(answer, text="Hello", engine="openai", **settings):
+async def speak(answer, text="Hello", **settings):
     async with engine_server() as server:
         server.speech = answer
         async with aclosing(
-            RemoteTts(TtsSettings(engine=engine, base_url=server.base_url, **settings))
+            RemoteTts(TtsSettings(engine="openai", base_url=server.base_url, **settings))
         ) as tts:
             return [piece async for piece in tts.stream(text)], [request.body for request in server.requests]
 
@@ -85,10 +86,18 @@ async def test_speech_is_asked_for_as_pcm_and_passed_on_whole():
     assert {piece.rate for piece in pieces} == {24_000}
 
 
-async def test_vllm_is_asked_to_stream_unless_the_speed_forbids_it():
-    (normal,), (quick,) = [(await speak(speech(PCM), engine="vllm", speed=speed))[1] for speed in (1, 1.5)]
-    assert (normal["stream"], normal["stream_format"]) == (True, "audio")
-    assert (quick["speed"], "stream" in quick) == (1.5, False)
+@pytest.mark.parametrize(
+    ("configured", "asked", "sent"),
+    [(None, "nova", "nova"), ("onyx", "marin", "onyx"), ("af_heart", "nova", "af_heart")],
+)
+async def test_a_requests_voice_goes_to_a_server_that_will_know_it(configured, asked, sent):
+    async with engine_server() as server:
+        settings = TtsSettings(engine="openai", base_url=server.base_url, voice=configured, speed=3)
+        async with aclosing(RemoteTts(settings)) as tts:
+            for speed in (0.5, 1.5):
+                with working_on(Job(voicing=tts.traits.voicing(asked, speed))):
+                    assert [piece async for piece in tts.stream("Hello")]
+    assert [(r.body["voice"], r.body["speed"]) for r in server.requests] == [(sent, 1.5), (sent, 4)]
 
 
 async def test_wordless_text_is_not_sent():

@@ -15,6 +15,7 @@ from antiphon.settings.engine import Device
 Placement = Literal["cpu", "cuda"]
 
 INSTALL = 'run `pip install ".[gpu]"` in the clone'
+NO_GPU = "no NVIDIA GPU answers; check the driver with `nvidia-smi`"
 SHARING = "see with `nvidia-smi` whether its memory is taken"
 _WINDOWS = sys.platform == "win32"
 _DRIVER = "nvcuda.dll" if _WINDOWS else "libcuda.so.1"
@@ -45,7 +46,7 @@ def choose_device(stage: str, wanted: Device, obstacle: Callable[[], str | None]
     if not gpu_names():
         if wanted == "auto":
             return "cpu"
-        problem: str | None = "no NVIDIA GPU answers; check the driver with `nvidia-smi`"
+        problem: str | None = NO_GPU
     elif (problem := obstacle()) is None:
         return "cuda"
     if wanted == "cuda":
@@ -69,6 +70,15 @@ def gpu_names() -> list[str]:
         driver.cuDeviceGetName(name, len(name), card)
         names.append(name.value.decode())
     return names
+
+
+def driver_obstacle(major: int) -> str | None:
+    """For a runtime built on that version of CUDA, on a machine that has a GPU."""
+    version = ctypes.c_int()
+    _open(_DRIVER).cuDriverGetVersion(ctypes.byref(version))
+    if version.value // 1000 < major:
+        return f"the NVIDIA driver stops at CUDA {version.value // 1000}; update it to one for CUDA {major}"
+    return None
 
 
 def load_libraries(*libraries: Library) -> str | None:

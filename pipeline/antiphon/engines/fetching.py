@@ -34,8 +34,8 @@ def fetch_model(stage: str, settings: Settings, store: ModelStore) -> Path:
     return fetch_turn_model(settings.turn.model or DEFAULT_TURN_MODEL, store)
 
 
-def fetch_embedded(settings: Settings, store: ModelStore, stages: Sequence[str] | None = None) -> None:
-    for stage in embedded_stages(settings) if stages is None else stages:
+def fetch_embedded(settings: Settings, store: ModelStore, stages: Sequence[str]) -> None:
+    for stage in stages:
         fetch_model(stage, settings, store)
 
 

@@ -1,13 +1,20 @@
-"""Opens ONNX models so that several can share a few cores."""
+"""Opens ONNX models so that several can share a few cores, or on the GPU."""
 
+import importlib.metadata
 from pathlib import Path
 
 import onnxruntime
 
+from antiphon.engines.cuda import INSTALL, SHARING, Library, Placement, driver_obstacle, load_libraries
 from antiphon.errors import ModelError
 
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+# By default it times every algorithm for each new length of input, and no two phrases are as long.
+CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC"}
+REASON_LIMIT = 300
 
-def open_session(model: Path, threads: int = 1) -> onnxruntime.InferenceSession:
+
+def open_session(model: Path, threads: int = 1, device: Placement = "cpu") -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
@@ -15,8 +22,51 @@ def open_session(model: Path, threads: int = 1) -> onnxruntime.InferenceSession:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Without VNNI, an x86 CPU's quickest 8-bit products overflow.
     options.add_session_config_entry("session.x64quantprecision", "1")
+    if device == "cuda":
+        return _open_on_the_gpu(model, options)
     try:
-        return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(str(model), options, providers=[CPU])
     except Exception as error:  # ONNX Runtime's errors share no base class
-        reason = str(error).strip().partition("\n")[0]
-        raise ModelError(f"{model} is not a usable ONNX model ({reason}); fetch it again") from error
+        raise ModelError(
+            f"{model} is not a usable ONNX model ({first_line(error)}); fetch it again"
+        ) from error
+
+
+def cuda_obstacle() -> str | None:
+    """Loads what ONNX Runtime needs for a GPU, or says what is missing."""
+    if CUDA not in onnxruntime.get_available_providers():
+        try:
+            version = importlib.metadata.version("onnxruntime-gpu")
+        except importlib.metadata.PackageNotFoundError:
+            return f"ONNX Runtime is its CPU build; {INSTALL}"
+        # The two builds share a folder, and other packages insist on the CPU one.
+        fix = f"run `pip install --force-reinstall --no-deps onnxruntime-gpu=={version}`"
+        return f"ONNX Runtime's CPU build was installed over its GPU build; {fix}"
+    major = int(onnxruntime.cuda_version.partition(".")[0])
+    problem = load_libraries(
+        Library("CUDA", "cudart", major),
+        Library("cuBLAS", "cublasLt", major),
+        Library("cuBLAS", "cublas", major),
+        Library("cuRAND", "curand", 10),
+        Library("cuDNN", "cudnn", 9),
+    )
+    if problem is None:
+        onnxruntime.preload_dlls()  # those that only some operators use
+    return problem or driver_obstacle(major)
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][-REASON_LIMIT:]
+
+
+def _open_on_the_gpu(model: Path, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
+    """Left to itself, ONNX Runtime moves to the CPU when the GPU fails, at the start or in any later run."""
+    try:
+        session = onnxruntime.InferenceSession(
+            str(model), options, providers=[(CUDA, CUDA_OPTIONS), CPU], enable_fallback=False
+        )
+    except Exception as error:
+        raise ModelError(f"{model} does not load on the GPU ({first_line(error)}); {SHARING}") from error
+    if CUDA not in session.get_providers():
+        raise ModelError(f"ONNX Runtime could not start CUDA, for the reason that it gave above; {INSTALL}")
+    return session

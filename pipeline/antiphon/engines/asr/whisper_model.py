@@ -16,7 +16,7 @@ from antiphon.settings import AsrSettings
 
 class WhisperModel:
     def __init__(self, folder: Path, settings: AsrSettings, threads: int, workers: int) -> None:
-        self.device = choose_device("asr", settings.device, _cuda_obstacle)
+        self.device = choose_device("asr", settings.device, cuda_obstacle)
         try:
             self._model = ctranslate2.models.Whisper(
                 str(folder),
@@ -85,7 +85,7 @@ class WhisperModel:
         return decoded
 
 
-def _cuda_obstacle() -> str | None:
+def cuda_obstacle() -> str | None:
     if not ctranslate2.get_cuda_device_count():
         return "CTranslate2 cannot use this GPU; update the driver to one for CUDA 12 or later"
     return load_libraries(*CUBLAS)

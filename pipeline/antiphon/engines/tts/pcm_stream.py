@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 
@@ -38,6 +39,12 @@ class PcmStream:
         self._pending = b""
         self._has_begun = False
         self._left: int | None = None  # bytes of audio to come, if a WAV header promised a number
+
+    @classmethod
+    def of_event(cls, event: Mapping[str, object], headers: Mapping[str, str]) -> Self:
+        """For audio that comes in server-sent events, which may state its format themselves."""
+        names = {"sample_rate": "x-audio-sample-rate", "channels": "x-audio-channels"}
+        return cls({header: str(event.get(key) or headers.get(header, "")) for key, header in names.items()})
 
     def push(self, data: bytes) -> Samples:
         self._pending += data

@@ -1,29 +1,31 @@
 """The embedded voice: Piper, streamed so that a clause starts to sound long before it is all computed."""
 
 import json
-import math
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from piper import PiperConfig
 
-from antiphon.audio.pcm import Samples, level_db, silence
-from antiphon.engines.job import current_job, note
+from antiphon.audio.pcm import Samples, silence
+from antiphon.engines.job import current_job
 from antiphon.engines.opening import Opened, Resources, aside
 from antiphon.engines.protocols import Speech, Tts, WordEnd
 from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.store import ModelStore
 from antiphon.engines.tts import shaping
+from antiphon.engines.tts.loudness import CALIBRATION, gain_for
+from antiphon.engines.tts.phonemes import phrases
 from antiphon.engines.tts.piper_graph import Cut, write_stages
-from antiphon.engines.tts.piper_model import Model, Stopwatch, Utterance
-from antiphon.engines.tts.piper_source import VoiceSource, languages_of
-from antiphon.engines.tts.piper_text import FrontEnd, phrases
+from antiphon.engines.tts.piper_model import Model, Utterance
+from antiphon.engines.tts.piper_source import VoiceSource, languages_of, read_config
+from antiphon.engines.tts.piper_text import FrontEnd
+from antiphon.engines.tts.stopwatch import Stopwatch
 from antiphon.engines.tts.traits import VoiceTraits
 from antiphon.errors import EngineError, ModelError
 from antiphon.settings import DEFAULT_VOICE, TtsSettings
@@ -32,9 +34,6 @@ T = TypeVar("T")
 
 FIRST_WINDOW, LONGEST_WINDOW, SHORTEST_TAIL = 20, 128, 32  # frames, of about 12 ms
 LEAST_GROWTH = 1.4
-LEVEL_DB = -24  # without noise; real speech comes out about 2 dB louder
-CALIBRATION = "One, 2, 3, 45 and 678."  # every language can read numbers
-MOST_GAIN = 8
 
 
 def fetch_voice(settings: TtsSettings, store: ModelStore) -> Path:
@@ -42,7 +41,7 @@ def fetch_voice(settings: TtsSettings, store: ModelStore) -> Path:
 
     def build(folder: Path) -> None:
         graph, config_file = voice.fetch()
-        config = _read_config(config_file, voice.speaker)
+        config = read_config(config_file, voice.speaker)
         cuts = write_stages(graph, folder)
         gain = _measure_gain(folder, PiperConfig.from_dict(config), cuts)
         prepared = {"config": config, "cuts": cuts, "gain": gain}
@@ -66,8 +65,12 @@ class PiperTts:
         self._rate, self._hop = config.sample_rate, config.hop_length
         self._speed = settings.speed
         self._scheduler = scheduler
+        self._speakers = dict(config.speaker_id_map)
         self.traits = VoiceTraits(
-            settings.voice or DEFAULT_VOICE, languages=languages_of(prepared["config"]), changes_speed=True
+            settings.voice or DEFAULT_VOICE,
+            frozenset(self._speakers),
+            languages_of(prepared["config"]),
+            changes_speed=True,
         )
 
     async def stream(self, text: str, context: str = "") -> AsyncGenerator[Speech, None]:
@@ -78,7 +81,7 @@ class PiperTts:
             began = played / self._rate
             async with aclosing(self._speak(phrase, stopwatch)) as pieces:
                 async for speech in pieces:
-                    note(**{f"{name}_ms": spent / 1000 for name, spent in stopwatch.microseconds.items()})
+                    stopwatch.note()
                     words = tuple(WordEnd(offset + end.offset, began + end.seconds) for end in speech.words)
                     played += len(speech.samples)
                     yield replace(speech, words=words)
@@ -130,7 +133,8 @@ class PiperTts:
             phrase = self._front_end.read(text)
         if not phrase.ids:
             return None
-        utterance = Utterance(self._model, phrase.ids, speed, stopwatch)
+        speaker = self._speakers.get(current_job().voicing.voice or "")
+        utterance = Utterance(self._model, phrase.ids, speed, stopwatch, speaker)
         if len(utterance.durations) != len(phrase.ids):
             return utterance, []
         elapsed = np.cumsum([0, *utterance.durations]) * self._hop
@@ -143,23 +147,6 @@ class PiperTts:
             raise EngineError(f"tts: the voice failed ({type(error).__name__}); check tts.voice") from error
 
 
-def _read_config(file: Path, speaker: str) -> dict[str, Any]:
-    try:
-        config: dict[str, Any] = json.loads(file.read_text("utf-8-sig"))
-        parsed = PiperConfig.from_dict(config)
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise ModelError(
-            f"tts.voice: {file} is not a Piper voice's settings; fetch the voice again"
-        ) from None
-    speakers = {str(number): number for number in range(parsed.num_speakers)} | dict(parsed.speaker_id_map)
-    if speaker and speaker not in speakers:
-        examples = ", ".join(list(parsed.speaker_id_map or speakers)[:8])
-        raise ModelError(
-            f"tts.voice: the voice has no speaker '{speaker}'; after the # put one of {examples}"
-        )
-    return config | {"default_speaker_id": speakers.get(speaker, parsed.default_speaker_id)}
-
-
 def _measure_gain(folder: Path, config: PiperConfig, cuts: list[Cut]) -> float:
     """Piper scales each sentence by its peak. A stream cannot, so it goes by the voice's usual level."""
     steady = replace(config, noise_scale=0, noise_w_scale=0)
@@ -170,4 +157,4 @@ def _measure_gain(folder: Path, config: PiperConfig, cuts: list[Cut]) -> float:
     if not ids:
         return 1
     utterance = Utterance(Model(folder, steady, cuts), ids, 1, Stopwatch())
-    return min(math.pow(10, (LEVEL_DB - level_db(utterance.render(0, utterance.frames))) / 20), MOST_GAIN)
+    return gain_for(utterance.render(0, utterance.frames))

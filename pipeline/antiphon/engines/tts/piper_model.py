@@ -1,10 +1,7 @@
 """Runs the stages of a prepared Piper voice. Every method blocks, on one thread."""
 
 import math
-import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +12,21 @@ from piper import PiperConfig
 from antiphon.audio.pcm import Samples
 from antiphon.engines.onnx_session import open_session
 from antiphon.engines.tts.piper_graph import DURATIONS, Cut
+from antiphon.engines.tts.stopwatch import Stopwatch
 
 Tensors = dict[str, NDArray[Any]]
 
 FLOW_BATCH = 256  # frames: after the first window, the flow runs ahead so as to pay for its context rarely
 
 
-class Stopwatch:
-    def __init__(self) -> None:
-        self.microseconds: Counter[str] = Counter()
-
-    @contextmanager
-    def timing(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.microseconds[name] += round(1e6 * (time.perf_counter() - start))
-
-
 class Stage:
-    def __init__(self, path: Path, speaker: int) -> None:
+    def __init__(self, path: Path) -> None:
         self._session = open_session(path)
         self._outputs = [output.name for output in self._session.get_outputs()]
         self._inputs = [value.name for value in self._session.get_inputs()]
-        self._speaker = {"sid": np.array([speaker], np.int64)}
 
-    def run(self, inputs: Tensors) -> Tensors:
-        offered = inputs | self._speaker
+    def run(self, inputs: Tensors, speaker: int) -> Tensors:
+        offered = inputs | {"sid": np.array([speaker], np.int64)}
         outputs = self._session.run(None, {name: offered[name] for name in self._inputs})
         return dict(zip(self._outputs, outputs, strict=True))
 
@@ -48,15 +34,18 @@ class Stage:
 class Model:
     def __init__(self, folder: Path, config: PiperConfig, cuts: Sequence[Cut]) -> None:
         self.config = config
-        self.encoder = Stage(folder / "encoder.onnx", config.default_speaker_id)
-        self.windowed = [(cut, Stage(folder / f"{cut.name}.onnx", config.default_speaker_id)) for cut in cuts]
+        self.encoder = Stage(folder / "encoder.onnx")
+        self.windowed = [(cut, Stage(folder / f"{cut.name}.onnx")) for cut in cuts]
 
 
 class Utterance:
     """Phonemes whose timing is decided at once, and whose sound is made as it is asked for."""
 
-    def __init__(self, model: Model, ids: Sequence[int], speed: float, stopwatch: Stopwatch) -> None:
+    def __init__(
+        self, model: Model, ids: Sequence[int], speed: float, stopwatch: Stopwatch, speaker: int | None = None
+    ) -> None:
         config = model.config
+        self._speaker = config.default_speaker_id if speaker is None else speaker
         scales = [config.noise_scale, config.length_scale / speed, config.noise_w_scale]
         inputs: Tensors = {
             "input": np.array([ids], np.int64),
@@ -64,7 +53,7 @@ class Utterance:
             "scales": np.array(scales, np.float32),
         }
         with stopwatch.timing("acoustic"):
-            encoded = model.encoder.run(inputs)
+            encoded = model.encoder.run(inputs, self._speaker)
         self.durations = encoded.pop(DURATIONS, np.zeros(0)).ravel()  # frames per id, if known
         self._stages, self._stopwatch, self._hop = model.windowed, stopwatch, config.hop_length
         # For the encoder and then each stage: its output so far, and how long that will be in the end.
@@ -90,7 +79,9 @@ class Utterance:
         first, last = max(start - cut.context, 0), min(stop + cut.context, end)
         inputs = self._output(depth - 1, last)
         with self._stopwatch.timing("acoustic" if cut.name == "flow" else "vocoder"):
-            outputs = stage.run({name: x[..., first:last].copy() for name, x in inputs.items()})
+            outputs = stage.run(
+                {name: x[..., first:last].copy() for name, x in inputs.items()}, self._speaker
+            )
         exact = slice((start - first) * cut.upsampling, (stop - first) * cut.upsampling)
         for name, x in outputs.items():
             made[name] = np.concatenate([made[name], x[..., exact]], -1) if start else x[..., exact]

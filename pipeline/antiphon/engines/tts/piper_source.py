@@ -1,9 +1,12 @@
 """Finds a Piper voice's two files from what `tts.voice` says."""
 
+import json
 import re
 import zlib
 from pathlib import Path
 from typing import Any
+
+from piper import PiperConfig
 
 from antiphon.engines.store import Source
 from antiphon.errors import ModelError
@@ -12,6 +15,23 @@ from antiphon.settings import DEFAULT_VOICE
 CATALOGUE = "rhasspy/piper-voices"
 PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-([\w-]+)-(x_low|low|medium|high)")
 ESPEAK_CODES = {"cmn": "zh", "nb": "no"}  # where espeak-ng and Whisper name a language differently
+
+
+def read_config(file: Path, speaker: str) -> dict[str, Any]:
+    try:
+        config: dict[str, Any] = json.loads(file.read_text("utf-8-sig"))
+        parsed = PiperConfig.from_dict(config)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ModelError(
+            f"tts.voice: {file} is not a Piper voice's settings; fetch the voice again"
+        ) from None
+    speakers = {str(number): number for number in range(parsed.num_speakers)} | dict(parsed.speaker_id_map)
+    if speaker and speaker not in speakers:
+        examples = ", ".join(list(parsed.speaker_id_map or speakers)[:8])
+        raise ModelError(
+            f"tts.voice: the voice has no speaker '{speaker}'; after the # put one of {examples}"
+        )
+    return config | {"default_speaker_id": speakers.get(speaker, parsed.default_speaker_id)}
 
 
 def languages_of(config: dict[str, Any]) -> frozenset[str] | None:
@@ -45,6 +65,9 @@ class VoiceSource:
         if self.source.local and self.source.local.is_file():
             # The store watches only the file that it is given, and the settings beside it can change too.
             self.variant += f" ({zlib.crc32(self.fetch()[1].read_bytes()):08x})"
+
+    def has_file(self, name: str) -> bool:
+        return not self._in_catalogue and name in self.source.files()
 
     def fetch(self) -> tuple[Path, Path]:
         """The graph and its settings."""
