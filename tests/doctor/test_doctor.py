@@ -1,4 +1,5 @@
 import asyncio
+import re
 import socket
 from dataclasses import replace
 
@@ -6,13 +7,15 @@ import huggingface_hub
 import pytest
 
 from antiphon.config import load_settings
+from antiphon.engines import onnx_session
 from antiphon.engines.llm.fetch import fetch_llm
 from antiphon.engines.store import ModelStore
+from antiphon.settings import Settings
 from antiphon_app.cli import doctor
 from antiphon_app.cli.main import build_parser
-from antiphon_app.doctor import audio, machine
+from antiphon_app.doctor import audio, gpu
 from antiphon_app.terminal.errors import DeviceError
-from tests.support.engine_server import engine_server, refusal
+from tests.support.engine_server import chat, engine_server, refusal
 from tests.support.server import remote_settings, running_server
 from tests.terminal.fakes import FakeLibrary
 
@@ -30,7 +33,8 @@ def examine(capsys, monkeypatch, tmp_path):
         settings = load_settings(overrides=[*own, *overrides], environ={})
         capsys.readouterr()
         status = await asyncio.to_thread(doctor.run, build_parser().parse_args(["doctor", *flags]), settings)
-        return status, {line[6:19].strip(): line for line in capsys.readouterr().out.splitlines()}
+        lines = capsys.readouterr().out.splitlines()
+        return status, {re.match(r"fallback\S+ \w+|.{0,13}", line[6:])[0].strip(): line for line in lines}
 
     return run
 
@@ -115,15 +119,30 @@ def test_without_portaudio_no_device_is_tried(monkeypatch):
     assert [(f.verdict, f.subject) for f in audio.check_audio(None, None, None)] == [("FAIL", "PortAudio")]
 
 
+async def test_fallbacks_are_checked_under_their_own_names(examine):
+    async with engine_server() as engines:
+        engines.chat = [chat("Hi"), refusal(401, "who?")]
+        fallbacks = ["fallback.tts.engine=sherpa", "fallback.llm.engine=openai"]
+        _, lines = await examine(
+            *remote_settings(engines.base_url), *fallbacks, f"fallback.llm.base_url={engines.base_url}"
+        )
+    assert failures(lines) == ["fallback.tts model", "fallback.llm server"]
+    assert "set fallback.llm.api_key" in lines["fallback.llm server"]
+
+
 @pytest.mark.parametrize(
-    ("present", "verdict", "text"),
+    ("cards", "device", "obstacle", "verdicts", "text"),
     [
-        ((), "note", "no NVIDIA driver"),
-        (("cuda", "cudnn"), "note", "nvidia-cublas-cu12"),
-        (("cu",), "ok", "cuDNN 9"),
+        ([], "auto", None, ["note"], "need none"),
+        ([], "cuda", None, ["FAIL"], "set tts.device to cpu"),
+        (["RTX"], "cpu", None, ["note"], "RTX is unused"),
+        (["RTX"], "cuda", None, ["ok", "ok"], "libraries load"),
+        (["RTX"], "auto", "no cuDNN", ["ok", "note"], "on the CPU: no cuDNN"),
+        (["RTX"], "cuda", "no cuDNN", ["ok", "FAIL"], "no cuDNN"),
     ],
 )
-def test_gpu_libraries_are_described_but_never_fail(monkeypatch, present, verdict, text):
-    monkeypatch.setattr(machine, "_loads", lambda file: any(part in file for part in present))
-    finding = machine.check_gpu()
-    assert finding.verdict == verdict and text in finding.detail
+def test_the_gpu_fails_only_where_it_is_insisted_on(monkeypatch, cards, device, obstacle, verdicts, text):
+    monkeypatch.setattr(gpu, "gpu_names", lambda: cards)
+    monkeypatch.setattr(onnx_session, "cuda_obstacle", lambda: obstacle)
+    findings = list(gpu.check_gpu(Settings(tts={"engine": "kokoro", "device": device})))
+    assert [finding.verdict for finding in findings] == verdicts and text in findings[-1].detail

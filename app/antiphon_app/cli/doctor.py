@@ -9,7 +9,8 @@ from rich.text import Text
 from antiphon.settings import Settings
 from antiphon_app.doctor.audio import check_audio
 from antiphon_app.doctor.finding import Finding, Verdict
-from antiphon_app.doctor.machine import check_gpu, check_port, check_traces
+from antiphon_app.doctor.gpu import check_gpu
+from antiphon_app.doctor.machine import check_port, check_traces
 from antiphon_app.doctor.models import check_models
 from antiphon_app.doctor.servers import check_call_server, check_engine_servers
 from antiphon_app.terminal.sound.choice import hushed_drivers
@@ -24,7 +25,7 @@ def run(args: Namespace, settings: Settings) -> int:
         for finding in _examine(args, settings):
             verdict = Text(f"{finding.verdict:<6}", STYLES[finding.verdict])
             console.print(
-                Text.assemble(verdict, (f"{finding.subject:<13}", "bold"), printable(finding.detail))
+                Text.assemble(verdict, (f"{finding.subject:<12} ", "bold"), printable(finding.detail))
             )
             if finding.verdict is Verdict.FAILED:
                 failed.append(finding.subject)
@@ -42,4 +43,4 @@ def _examine(args: Namespace, settings: Settings) -> Iterator[Finding]:
     yield from check_engine_servers(settings)
     yield check_traces(settings.traces)
     yield check_port(settings.server)
-    yield check_gpu()
+    yield from check_gpu(settings)

@@ -2,17 +2,29 @@
 
 from argparse import Namespace
 
-from antiphon.engines.fetching import fetch_embedded, fetch_turn_model_if_any
+from antiphon.engines.failover import as_named
+from antiphon.engines.fetching import fetch_model, fetch_turn_model_if_any
+from antiphon.engines.roster import Entry, roster
 from antiphon.engines.store import ModelStore
+from antiphon.errors import AntiphonError, ModelError
 from antiphon.settings import Settings
 
 
 def run(args: Namespace, settings: Settings) -> None:
     store = ModelStore(settings.models.dir)
     if args.action == "pull":
-        fetch_embedded(settings, store)
+        for entry in roster(settings):
+            if not entry.section.is_remote:
+                _pull(entry, store)
         fetch_turn_model_if_any(settings, store, try_again=True)
     models = store.stored()
     print(f"In {store.root}:" if models else f"No models in {store.root}; run `antiphon models pull`.")
     for model in models:
         print(f"{model.size / 1e6:7.0f} MB  {model.kind:<16} {model.name}")
+
+
+def _pull(entry: Entry, store: ModelStore) -> None:
+    try:
+        fetch_model(entry.stage, entry.settings, store)
+    except AntiphonError as error:
+        raise ModelError(as_named(entry.name, str(error))) from error

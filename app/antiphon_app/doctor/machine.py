@@ -1,23 +1,12 @@
-"""Checks this computer: the trace folder, the port and the GPU's libraries."""
+"""Checks this computer: the trace folder and the port."""
 
-import ctypes
 import http.client
-import sys
 import tempfile
 from contextlib import closing
 
 from antiphon.errors import ConfigError
 from antiphon.settings import ServerSettings, TraceSettings
 from antiphon_app.doctor.finding import Finding, Verdict
-
-_WINDOWS = sys.platform == "win32"
-DRIVER = "nvcuda.dll" if _WINDOWS else "libcuda.so.1"
-CUDA_LIBRARIES = {
-    "cuBLAS 12": ("cublas64_12.dll" if _WINDOWS else "libcublas.so.12", "nvidia-cublas-cu12"),
-    "cuDNN 9": ("cudnn64_9.dll" if _WINDOWS else "libcudnn.so.9", "nvidia-cudnn-cu12"),
-}
-SEARCH_PATH = "PATH" if _WINDOWS else "LD_LIBRARY_PATH"
-ON_THE_CPU = "the embedded engines run on the CPU"
 
 
 def check_traces(settings: TraceSettings) -> Finding:
@@ -42,27 +31,6 @@ def check_port(settings: ServerSettings) -> Finding:
             return Finding(Verdict.OK, "port", f"Antiphon is already serving on {address}")
         return Finding(Verdict.FAILED, "port", f"{error} for `antiphon serve`")
     return Finding(Verdict.OK, "port", f"{address} is free")
-
-
-def check_gpu() -> Finding:
-    if not _loads(DRIVER):
-        return Finding(Verdict.NOTE, "GPU", f"no NVIDIA driver, and none is needed: {ON_THE_CPU}")
-    missing = {name: package for name, (file, package) in CUDA_LIBRARIES.items() if not _loads(file)}
-    if not missing:
-        return Finding(
-            Verdict.OK, "GPU", f"the driver, {' and '.join(CUDA_LIBRARIES)} load, but {ON_THE_CPU}"
-        )
-    fix = f"`pip install {' '.join(missing.values())}`, with the libraries on {SEARCH_PATH}"
-    problem = f"{' and '.join(missing)} cannot be loaded, which is harmless while {ON_THE_CPU}"
-    return Finding(Verdict.NOTE, "GPU", f"{problem}; a GPU runtime needs {fix}")
-
-
-def _loads(library: str) -> bool:
-    try:
-        ctypes.CDLL(library, winmode=0)  # which lets Windows search PATH
-    except OSError:
-        return False
-    return True
 
 
 def _is_antiphon(settings: ServerSettings) -> bool:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from antiphon.engines.fetching import embedded_stages, fetch_model
+from antiphon.engines.failover import as_named
+from antiphon.engines.fetching import fetch_model
+from antiphon.engines.roster import roster
 from antiphon.engines.store import ModelStore
-from antiphon.errors import ModelError
+from antiphon.errors import AntiphonError, ModelError
 from antiphon.settings import Settings
 from antiphon_app.doctor.finding import Finding, Verdict
 
@@ -21,21 +23,22 @@ class _ReadOnlyStore(ModelStore):
 
 def check_models(settings: Settings) -> Iterator[Finding]:
     store = _ReadOnlyStore(settings.models.dir)
-    for stage in embedded_stages(settings):
-        yield _check(stage, settings, store)
+    for entry in roster(settings):
+        if not entry.section.is_remote:
+            yield _check(entry.stage, entry.name, entry.settings, store)
     if settings.turn.model != "":
-        finding = _check("turn", settings, store)
+        finding = _check("turn", "turn", settings, store)
         if finding.verdict is Verdict.FAILED and settings.turn.model is None:
             finding = Finding(Verdict.NOTE, finding.subject, f"optional: {finding.detail}")
         yield finding
 
 
-def _check(stage: str, settings: Settings, store: ModelStore) -> Finding:
-    subject = f"{stage} model"
+def _check(stage: str, name: str, settings: Settings, store: ModelStore) -> Finding:
+    subject = f"{name} model"
     try:
         return Finding(Verdict.OK, subject, str(fetch_model(stage, settings, store)))
-    except ModelError as error:
-        return Finding(Verdict.FAILED, subject, str(error))
+    except AntiphonError as error:
+        return Finding(Verdict.FAILED, subject, as_named(name, str(error)))
     except (ImportError, OSError) as error:
         return Finding(
             Verdict.FAILED, subject, f"its runtime does not load ({error}); install Antiphon again"

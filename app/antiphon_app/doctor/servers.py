@@ -9,8 +9,10 @@ from yarl import URL
 
 from antiphon.audio.pcm import LISTEN_RATE, silence
 from antiphon.engines.asr.remote import RemoteAsr
+from antiphon.engines.failover import as_named
 from antiphon.engines.llm.remote import RemoteLlm
-from antiphon.engines.tts.remote import RemoteTts
+from antiphon.engines.roster import roster
+from antiphon.engines.tts.choice import connect_tts
 from antiphon.errors import AntiphonError
 from antiphon.messages import Message
 from antiphon.settings import Settings
@@ -19,19 +21,20 @@ from antiphon_app.terminal.dialling import call_url, dial, without_secrets
 
 
 def check_engine_servers(settings: Settings) -> Iterator[Finding]:
-    for stage, ask in (("asr", _transcribe), ("llm", _chat), ("tts", _speak)):
-        engine = getattr(settings, stage)
-        if not engine.is_remote:
+    requests = {"asr": _transcribe, "llm": _chat, "tts": _speak}
+    for entry in roster(settings):
+        if not entry.section.is_remote:
             continue
-        began = time.monotonic()
+        subject, began = f"{entry.name} server", time.monotonic()
         try:
-            asyncio.run(ask(settings))
+            asyncio.run(requests[entry.stage](entry.settings))
         except AntiphonError as error:
-            yield Finding(Verdict.FAILED, f"{stage} server", str(error).removeprefix(f"{stage}: "))
+            problem = as_named(entry.name, str(error)).removeprefix(f"{entry.name}: ")
+            yield Finding(Verdict.FAILED, subject, problem)
         else:
             took_ms = (time.monotonic() - began) * 1000
-            address = without_secrets(URL(engine.base_url))
-            yield Finding(Verdict.OK, f"{stage} server", f"{address} answered in {took_ms:.0f} ms")
+            address = without_secrets(URL(entry.section.base_url or ""))
+            yield Finding(Verdict.OK, subject, f"{address} answered in {took_ms:.0f} ms")
 
 
 def check_call_server(url: str, settings: Settings) -> Finding:
@@ -59,5 +62,5 @@ async def _chat(settings: Settings) -> None:
 
 
 async def _speak(settings: Settings) -> None:
-    async with aclosing(RemoteTts(settings.tts)) as tts, aclosing(tts.stream("Ready.")) as audio:
+    async with connect_tts(settings.tts) as tts, aclosing(tts.stream("Ready.")) as audio:
         await anext(audio, None)
