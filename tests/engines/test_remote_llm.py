@@ -167,3 +167,31 @@ async def test_vllm_is_told_not_to_think_and_extra_body_has_the_last_word():
     _, sent = await ask(chat("Hi"), engine="vllm", model="m", extra_body={"temperature": 1, "top_k": 5})
     assert sent["chat_template_kwargs"]["enable_thinking"] is False
     assert (sent["model"], sent["temperature"], sent["top_k"]) == ("m", 1, 5)
+
+
+async def test_half_a_surrogate_pair_is_not_sent():
+    _, sent = await ask(chat("Hi"), [Message("user", "年 \ud83d")])
+    assert sent["messages"][0]["content"] == "年 ?"
+
+
+@pytest.mark.parametrize(
+    ("frame", "is_progress"),
+    [(delta(reasoning="Hm"), True), (call(0, "a", name="time"), True), (delta(content=""), False)],
+)
+async def test_thoughts_and_calls_put_the_deadline_off_but_empty_frames_do_not(frame, is_progress):
+    with working_on(Job()) as job:
+        await ask(chat(frame))
+    assert (job.alive_at > 0) == is_progress
+
+
+@pytest.mark.parametrize("engine", ["vllm", "openai"])
+async def test_vllm_reads_ahead_only_a_history_that_it_has_not_seen(engine):
+    history = [Message("user", "One"), Message("assistant", "1"), *HELLO, Message("assistant", "Hi")]
+    async with engine_server() as server:
+        async with aclosing(RemoteLlm(LlmSettings(engine=engine, base_url=server.base_url))) as llm:
+            assert [piece async for piece in llm.stream(history[:-1])]
+            await llm.prefill(history)
+            server.chat = refusal(503, "busy")  # which is for the next turn to report
+            await llm.prefill(history[2:])
+        ahead = [(len(each.body["messages"]), each.body["max_tokens"]) for each in server.requests[1:]]
+    assert ahead == ([(3, 1)] if engine == "vllm" else [])

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterable
 from dataclasses import dataclass
 from typing import Any
 
-from antiphon.engines.job import note
+from antiphon.engines.job import note, still_working
 from antiphon.messages import ToolCall
 
 
@@ -62,6 +62,8 @@ class Completion:
         delta = choice.get("delta") or choice.get("message") or {}
         self.finish_reason = choice.get("finish_reason") or self.finish_reason
         self._time_thoughts(delta)
+        if _has_thoughts(delta) or delta.get("tool_calls"):
+            still_working()
         for fragment in delta.get("tool_calls") or ():
             self._add_to_call(fragment)
         content = delta.get("content") or ""
@@ -76,7 +78,7 @@ class Completion:
         ]
 
     def _time_thoughts(self, delta: dict[str, Any]) -> None:
-        if delta.get("reasoning") or delta.get("reasoning_content"):
+        if _has_thoughts(delta):
             self._is_thinking = True
         if self._is_thinking:
             self._thinking_since = self._thinking_since or time.perf_counter()
@@ -95,6 +97,10 @@ class Completion:
         if function.get("name") != call.name:  # others repeat the name in every fragment
             call.name += function.get("name") or ""
         call.arguments += function.get("arguments") or ""
+
+
+def _has_thoughts(delta: dict[str, Any]) -> bool:
+    return bool(delta.get("reasoning") or delta.get("reasoning_content"))
 
 
 def _note_usage(usage: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
+from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 
 import aiohttp
@@ -11,7 +12,7 @@ import aiohttp
 from antiphon.engines.http import RefusalError, Route
 from antiphon.engines.llm.chat_stream import Completion, frames
 from antiphon.engines.protocols import ToolSpec
-from antiphon.errors import ContextOverflowError
+from antiphon.errors import ContextOverflowError, EngineError
 from antiphon.messages import Message, ToolCall
 from antiphon.settings import LlmSettings
 
@@ -21,18 +22,22 @@ OVERFLOW = re.compile(
     r"|context_length_exceeded"  # OpenAI
 )
 LINGER_S = 0.1  # for the bytes after [DONE], without which the connection cannot be used again
+REQUESTS_REMEMBERED = 1024
 
 
 class RemoteLlm:
     def __init__(self, settings: LlmSettings) -> None:
         self._settings = settings
         self._route = Route("llm", settings, "chat/completions")
+        self._asked: deque[int] = deque(maxlen=REQUESTS_REMEMBERED)
 
     async def stream(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()
     ) -> AsyncGenerator[str | ToolCall, None]:
-        body = json.dumps(self._request(messages, tools)).encode()
+        body = _encode(self._request(messages, tools))
         private = [message.text for message in messages]
+        private += [call.arguments for message in messages for call in message.tool_calls]
+        self._asked.append(_fingerprint(messages, tools))
         completion = Completion()
         try:
             async with self._route.post(body, "application/json", private) as response:
@@ -56,6 +61,20 @@ class RemoteLlm:
             raise self._route.failure("ended its stream before the reply was complete; see the server's log")
         for call in completion.tool_calls():
             yield call
+
+    async def prefill(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> None:
+        """Has vLLM read a history that was trimmed or edited, which its prefix cache would otherwise miss.
+
+        One that has only grown by the server's own reply is in that cache already.
+        """
+        if self._settings.engine != "vllm" or _fingerprint(messages[:-1], tools) in self._asked:
+            return
+        if messages and messages[-1].role != "user":  # some templates write the last reply differently
+            messages = [*messages, Message("user", "")]
+        request = self._request(messages, tools) | {"max_tokens": 1}
+        with contextlib.suppress(EngineError):  # the next turn meets the same fault, and reports it
+            async with self._route.post(_encode(request), "application/json", ()) as response:
+                await response.read()
 
     async def aclose(self) -> None:
         await self._route.aclose()
@@ -85,6 +104,15 @@ class RemoteLlm:
             return completion.add(chunk)
         except (ValueError, AttributeError, TypeError, LookupError):
             raise self._route.failure("sent a malformed chat completion; see the server's log") from None
+
+
+def _fingerprint(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> int:
+    return hash((*messages, *(tool.name for tool in tools)))
+
+
+def _encode(request: dict[str, object]) -> bytes:
+    """Half of a surrogate pair would make a server refuse this turn and every later one."""
+    return json.dumps(request, ensure_ascii=False).encode(errors="replace")
 
 
 def _encode_message(message: Message) -> dict[str, object]:
