@@ -136,6 +136,7 @@ async def test_a_server_at_a_url_can_be_narrowed_clash_time_out_and_go_away():
     [
         ({"command": "./no-such-program"}, "No such file"),
         (program("raise SystemExit('SHOP_KEY is missing')"), "SHOP_KEY is missing"),
+        (program("print('Hello')"), "something that is not MCP"),
         (SHOP | {"env": {"KEY": "${NOT_SET_ANYWHERE}"}}, "NOT_SET_ANYWHERE}, which is not set"),
     ],
 )

@@ -7,7 +7,7 @@ from antiphon.config import load_settings
 from antiphon.errors import AntiphonError
 from antiphon.tools.functions import function_tool
 from antiphon_app.startup import start_assistant
-from tests.support.engine_server import chat, engine_server, refusal
+from tests.support.engine_server import STALL, chat, engine_server, refusal
 from tests.support.server import remote_settings
 from tests.support.tiny_llm import write_llama
 
@@ -28,6 +28,11 @@ async def test_a_server_that_takes_tools_is_shown_them_once(tmp_path):
     engines, warnings, requests = await start(tmp_path, chat("Hello."))
     assert engines.calls_tools and "clock" in engines.tools and not warnings
     assert sum("tools" in request.body for request in requests) == 1
+
+
+async def test_a_server_that_is_slow_to_read_the_tools_keeps_them(tmp_path):
+    engines, _, _ = await start(tmp_path, chat(STALL), "faults.llm_deadline_s=0.2")
+    assert "clock" in engines.tools
 
 
 async def test_a_server_without_a_tool_parser_is_reported_and_gets_no_more_tools(tmp_path):

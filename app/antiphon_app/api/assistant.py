@@ -99,12 +99,16 @@ class Assistant:
         self._replier = Replier.of(function, speculate)
         return function
 
-    def on(self, *kinds: type[E]) -> Callable[[Callable[[E], T]], Callable[[E], T]]:
+    @overload
+    def on(self, kind: type[E], /) -> Callable[[Callable[[E], T]], Callable[[E], T]]: ...
+    @overload
+    def on(self, first: type[Event], second: type[Event], /, *more: type[Event]) -> Callable[[F], F]: ...
+    def on(self, *kinds: type[Event]) -> Callable[[Any], Any]:
         """Call a function, plain or async, with each event of these kinds. `Event` is every kind."""
         if not kinds or not all(isinstance(kind, type) and issubclass(kind, Event) for kind in kinds):
             raise ConfigError("on() takes kinds of event, as in @assistant.on(ReplyEnded)")
 
-        def add(function: Callable[[E], T]) -> Callable[[E], T]:
+        def add(function: F) -> F:
             self._refuse_if_started()
             self._observers.append(Observer(function, kinds))
             return function

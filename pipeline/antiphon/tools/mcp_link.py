@@ -52,10 +52,12 @@ class Link:
         await asyncio.wait([self._task])
 
     async def _hold(self, settings: McpSettings, start_timeout_s: float) -> None:
+        transport = open_transport(settings, self._hear, self.lose)
         try:
             async with (
                 asyncio.timeout(start_timeout_s) as limit,
-                Client(open_transport(settings, self._hear, self.lose)) as client,
+                # Only a result's text is used, and the first check would stall the calls with an import.
+                Client(transport, validate_tool_results=False) as client,
             ):
                 self.tools = await _list_tools(client)
                 limit.reschedule(None)

@@ -1,6 +1,7 @@
 """The way to an MCP server: a child's standard streams, or Streamable HTTP."""
 
 import asyncio
+import logging
 import os
 import re
 import threading
@@ -23,6 +24,9 @@ VARIABLE = re.compile(r"\$\{(\w+)\}")
 LONGEST_LINE = 1000
 LAST_LINE_S = 0.5  # the pipe stays open for longer if the child has left children of its own
 
+# Without a handler, the package's tracebacks would go to the terminal ahead of our one line.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
 
 @asynccontextmanager
 async def open_transport(
@@ -43,6 +47,8 @@ async def open_transport(
         async def watch() -> None:
             with relay, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
                 async for message in incoming:
+                    if isinstance(message, Exception):
+                        on_stderr("something that is not MCP")
                     await relay.send(message)
             on_end()
 

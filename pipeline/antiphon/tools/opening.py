@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 from antiphon.engines.http import RefusalError
-from antiphon.engines.protocols import Llm, ToolSpec
-from antiphon.errors import ConfigError, ContextOverflowError
+from antiphon.engines.protocols import Llm, Prefills, ToolSpec
+from antiphon.errors import ConfigError, ContextOverflowError, DeadlineError
 from antiphon.messages import Message
 from antiphon.settings import LlmSettings, ToolSettings
 from antiphon.tools.toolbox import Tool, Toolbox
@@ -46,6 +46,8 @@ async def try_tools(llm: Llm, settings: LlmSettings, tools: Sequence[ToolSpec]) 
     """Why a server refuses `tools`, if it does. One request tells, and puts them in the prefix cache."""
     system = [Message("system", settings.system_prompt)] if settings.system_prompt else []
     try:
+        if isinstance(llm, Prefills):  # which has no deadline
+            await llm.prefill(system, tools)
         async with aclosing(llm.stream([*system, Message("user", "Hi")], tools)) as stream:
             await anext(stream, None)
     except ContextOverflowError:
@@ -53,6 +55,8 @@ async def try_tools(llm: Llm, settings: LlmSettings, tools: Sequence[ToolSpec]) 
             f"the {len(tools)} tools do not fit the language model's prompt; raise llm.context_tokens, "
             "or offer fewer with tools.mcp.NAME.only"
         ) from None
+    except DeadlineError:
+        return None  # a refusal comes at once, whereas a server on a CPU may be slow to read them all
     except RefusalError as error:
         if "tool" not in error.body.lower():
             raise
