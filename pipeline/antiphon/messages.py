@@ -1,8 +1,9 @@
 """The conversation as a language model sees it."""
 
-import json
 from dataclasses import dataclass
 from typing import Literal
+
+import msgspec
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -15,10 +16,12 @@ class ToolCall:
 
     @property
     def is_well_formed(self) -> bool:
+        """Strictly so: a model server that is sent NaN or half a surrogate pair refuses the whole prompt."""
         try:
-            return isinstance(json.loads(self.arguments), dict)
-        except (ValueError, RecursionError):
+            msgspec.json.decode(self.arguments, type=dict)
+        except (ValueError, msgspec.DecodeError, RecursionError):
             return False
+        return True
 
 
 @dataclass(frozen=True)

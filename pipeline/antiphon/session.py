@@ -192,6 +192,8 @@ class Session:
             return
         self._closed = True
         self._tell(facts.HungUp())
+        for reply_id in list(self._replies.asides):
+            self._replies.end_aside(reply_id, Outcome.HUNG_UP)
         try:
             await asyncio.gather(self._turns.traced(), self._tasks.close())
         finally:

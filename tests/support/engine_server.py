@@ -60,6 +60,14 @@ def chat(*steps):
     return events(delta(role="assistant", content=""), *middle, delta("stop"), DONE)
 
 
+def tool_call(name, arguments, *words, call_id="call_1"):
+    """A reply that says `words`, and then calls a tool."""
+    call = {"index": 0, "id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+    return events(
+        *(delta(content=word) for word in words), delta(tool_calls=[call]), delta("tool_calls"), DONE
+    )
+
+
 def transcription(text, delay=0):
     return Answer([delay, json.dumps({"text": text}).encode()])
 

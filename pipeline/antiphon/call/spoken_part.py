@@ -74,7 +74,7 @@ class SpokenPart(Part):
         now = self._loop.time()
         if self.is_announced:
             self._note_dropped_playback()
-        self.ledger.hold(self.ledger.played(now))
+        self.playout.pause(client_stops=True)  # its task may wake once more before it is cancelled
         self._mark_first_audio()
         for start, end in self.ledger.stretches(now):
             self.timeline.add("playback", self._there(start), self._there(end))
@@ -120,7 +120,7 @@ class SpokenPart(Part):
 
     @property
     def heard(self) -> str:
-        return self.ledger.heard(self._loop.time())
+        return self.ledger.heard(self._loop.time()) if self.ledger.sent else ""
 
     @property
     def has_asked(self) -> bool:

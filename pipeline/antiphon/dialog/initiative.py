@@ -21,7 +21,7 @@ def speak_if_owed(moves: Moves) -> None:
     if not state.owed or not state.is_quiet:
         return
     if state.owed == "request":
-        moves.open_gate(state.unanswered or moves.open_turn("request"))
+        moves.open_gate(state.unanswered or state.calling or moves.open_turn("request"))
     elif not state.unanswered:  # or the client is about to ask for a reply itself
         moves.open_gate(moves.open_turn(state.owed), greets=state.owed == "greeting")
         moves.update_reply(outdated=True)  # so a request that crosses with it is not refused

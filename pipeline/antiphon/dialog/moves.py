@@ -75,6 +75,7 @@ class Moves:
 
     def open_turn(self, source: Source) -> int:
         self.close_unanswered(Outcome.UNANSWERED)
+        self.close_calling(Outcome.UNANSWERED)
         self.update(turns=self.state.turns + 1, wordless=False)
         self.emit(do.OpenTurn(self.state.turns, source))
         return self.state.turns
@@ -83,6 +84,11 @@ class Moves:
         if self.state.unanswered:
             self.emit(do.CloseTurn(self.state.unanswered, outcome))
             self.update(unanswered=None)
+
+    def close_calling(self, outcome: Outcome) -> None:
+        if self.state.calling:
+            self.emit(do.CloseTurn(self.state.calling, outcome))
+            self.update(calling=None)
 
     # The reply
 
@@ -112,7 +118,7 @@ class Moves:
     def open_gate(self, turn: int, greets: bool = False) -> None:
         """Answer `turn`, with the draft if there is one. Any reply settles what was owed."""
         self.update(reply=self.state.reply or Reply(self.new_id(), turn, greets=greets))
-        self.update(unanswered=None, owed=None)
+        self.update(unanswered=None, calling=None, owed=None)
         self.update(false_pauses=max(0, self.state.false_pauses - 1))
         if reply := self.cue_reply(Cue.GATE_OPENS):
             self.emit(do.OpenGate(reply.id, turn))
@@ -149,7 +155,7 @@ class Moves:
         if outcome is not Outcome.CALLED:
             self.emit(do.CloseTurn(reply.turn, outcome))
         elif reply.turn == self.state.turns:
-            self.update(unanswered=reply.turn)
+            self.update(calling=reply.turn)
         else:
             self.emit(do.CloseTurn(reply.turn, Outcome.UNANSWERED))
 

@@ -80,6 +80,7 @@ def _take_in(moves: Moves, fact: facts.Fact) -> None:
             if utterance:
                 moves.drop_utterance()
             moves.close_unanswered(Outcome.HUNG_UP)
+            moves.close_calling(Outcome.HUNG_UP)
 
 
 def _voice_started(moves: Moves, may_be_echo: bool) -> None:

@@ -49,6 +49,7 @@ class Dialog:
     reply: Reply | None = None  # an ended reply is forgotten, so at most one is ever audible
     awaited: tuple[tuple[int, int], ...] = ()  # (take, turn) of committed turns still being transcribed
     unanswered: int | None = None  # a committed turn that the client may yet ask a reply to
+    calling: int | None = None  # a turn whose reply called the client's tools, and may yet go on
     wordless: bool = False  # the last committed turn held no words
     owed: Occasion | None = None  # a reply that waits for everyone to be quiet
     hung_up: bool = False
@@ -72,7 +73,7 @@ class Dialog:
     @property
     def is_at_rest(self) -> bool:
         """Whether only the user can be expected to go on."""
-        return self.is_quiet and not (self.awaited or self.unanswered or self.owed)
+        return self.is_quiet and not (self.awaited or self.unanswered or self.calling or self.owed)
 
     @property
     def can_cancel(self) -> bool:

@@ -103,7 +103,7 @@ class ResponseFields(Fields):
     )
     audio: Audio | None = None
     tools: Annotated[list[Tool], Field(max_length=MOST_TOOLS), AfterValidator(_small)] | None = None
-    tool_choice: Literal["auto", "none"] | None = None
+    tool_choice: Literal["auto", "none"] | None = None  # not every model can be made to call a tool
     parallel_tool_calls: bool | None = None
     max_output_tokens: Annotated[
         Annotated[int, Field(ge=1, le=10**6)] | None, BeforeValidator(lambda v: None if v == "inf" else v)
