@@ -1,0 +1,86 @@
+"""OpenAI's `POST /v1/audio/transcriptions`."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, Awaitable, Callable
+
+from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from antiphon.audio.files import decode_audio
+from antiphon.audio.pcm import LISTEN_RATE, Samples
+from antiphon.engines.job import Job, Urgency, working_on
+from antiphon.engines.protocols import Transcript
+from antiphon.errors import AudioError, EngineError, RequestError
+from antiphon.settings import AsrSettings
+from antiphon_app.server.refusals import error_response
+
+LONGEST_UPLOAD = 25 * 2**20  # as OpenAI's
+
+
+class OpenAiTranscription:
+    def __init__(self, transcribe: Callable[[Samples], Awaitable[Transcript]], settings: AsrSettings) -> None:
+        self._transcribe = transcribe
+        self._language = settings.language
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._answer(Request(scope, receive))
+        except RequestError as error:
+            status = 413 if error.code == "file_too_large" else 400
+            response = error_response(status, error.code, str(error), error.param)
+        except EngineError as error:
+            response = error_response(502, "engine_error", str(error))
+        await response(scope, receive, send)
+
+    async def _answer(self, request: Request) -> Response:
+        form = await _read_form(request)
+        try:
+            self._check(form)
+            audio = await _read_audio(form.get("file"))
+        finally:
+            await form.close()
+        request_id = request.headers.get("x-request-id") or secrets.token_hex(8)
+        with working_on(Job(lambda: Urgency.WAITING, request_id)):
+            text = (await self._transcribe(audio)).text
+        return (
+            PlainTextResponse(text) if form.get("response_format") == "text" else JSONResponse({"text": text})
+        )
+
+    def _check(self, form: FormData) -> None:
+        if form.get("response_format", "json") not in ("json", "text"):
+            raise RequestError("invalid_value", "The response_format may be json or text.", "response_format")
+        language = str(form.get("language") or self._language).lower().partition("-")[0]
+        if self._language not in (language, "auto"):
+            fix = "Give the cluster and its gateways the same asr.language, or the cluster auto."
+            raise RequestError("invalid_value", f"This recogniser hears {self._language}. {fix}", "language")
+
+
+async def _read_form(request: Request) -> FormData:
+    async def body() -> AsyncGenerator[bytes, None]:
+        length = 0
+        async for piece in request.stream():
+            if (length := length + len(piece)) > LONGEST_UPLOAD:
+                raise RequestError(
+                    "file_too_large", f"An upload may be {LONGEST_UPLOAD // 2**20} MiB.", "file"
+                )
+            yield piece
+
+    parser = MultiPartParser(request.headers, body(), max_files=1, max_fields=50)
+    parser.spool_max_size = LONGEST_UPLOAD  # callers' speech stays off the disk
+    try:
+        return await parser.parse()
+    except (MultiPartException, KeyError, ValueError):
+        raise RequestError("invalid_request", "Send multipart/form-data, with the audio as `file`.") from None
+
+
+async def _read_audio(file: UploadFile | str | None) -> Samples:
+    if not isinstance(file, UploadFile):
+        raise RequestError("missing_required_parameter", "Send the audio as the upload `file`.", "file")
+    try:
+        return await asyncio.to_thread(decode_audio, await file.read(), LISTEN_RATE)
+    except AudioError as error:
+        raise RequestError("invalid_value", f"Cannot use the audio: {error}.", "file") from None
