@@ -29,7 +29,7 @@ from antiphon.errors import EngineError, ModelError
 from antiphon.settings import TtsSettings
 
 RATE, FRAME_S = 24_000, 0.025
-SOUND_LEADS_S = 0.05  # a phoneme is heard about two frames before the durations say
+SOUND_LEADS_S = FRAME_S  # a phoneme is heard about a frame before the durations say
 HAN_LASTS_FOR = 4  # letters
 
 

@@ -13,7 +13,8 @@ HAN = "〇\u3400-\u9fff"
 RUN = re.compile(rf"(?P<han>[{HAN}]+)|(?P<mark>[，、。！？；：,.!?;:])|(?:[^\W{HAN}]|['’])+")
 MARKS = str.maketrans("，、。！？；：", ",,.!?;:")
 # The third tone comes first, since its contour holds the others' letters.
-SPELLINGS = {"˧˩˧": "↓", "˧˥": "↗", "˥˩": "↘", "˥": "→", "ɻ\u0329": "ɨ", "ɹ\u0329": "ɨ"}
+TONES = {"˧˩˧": "↓", "˧˥": "↗", "˥˩": "↘", "˥": "→"}
+SPELLINGS = TONES | {"ɻ\u0329": "ɨ", "ɹ\u0329": "ɨ", "ʈʂ": "ꭧ", "ts": "ʦ", "tɕ": "ʨ"}
 
 warnings.filterwarnings("ignore", module="cn2an")  # it leaves a number that it cannot read as it is
 
