@@ -19,6 +19,7 @@ from antiphon.messages import ToolCall
 from antiphon.settings import ToolSettings
 from antiphon.tools.functions import function_tool
 from antiphon.tools.opening import open_tools
+from tests.support.engine_server import engine_server, refusal
 
 mcp_server = pytest.importorskip("antiphon.tools.mcp_server", reason="needs the `mcp` extra")
 
@@ -62,8 +63,8 @@ async def test_a_servers_tools_are_offered_and_called_and_it_goes_when_we_do(mon
         assert await call(toolbox, "variable", name="SHOP_KEY") == "key-ours"
         assert await call(toolbox, "variable", name="OUR_KEY") == "unset"
 
-        refusal = await call(toolbox, "price", item="cake")
-        assert refusal.startswith("Error:") and "we have no cake" in refusal
+        answer = await call(toolbox, "price", item="cake")
+        assert answer.startswith("Error:") and "we have no cake" in answer
         assert "item" in await call(toolbox, "price")
         assert len(await call(toolbox, "price", item="x" * 9999)) == 200
         dawdling.cancel()
@@ -99,22 +100,22 @@ async def test_a_server_at_a_url_can_be_narrowed_clash_time_out_and_go_away():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    async def refusal(server, *own):
+    async def complaint(server, *own):
         with pytest.raises(ConfigError) as raised:
             async with opened(server, *own):
                 pass
         return str(raised.value)
 
-    assert "check its url" in await refusal(shop)
+    assert "check its url" in await complaint(shop)
     child = await asyncio.create_subprocess_exec(
         SHOP["command"], *SHOP["args"], str(port), stderr=subprocess.DEVNULL
     )
     try:
         await until(answers)
-        assert "names 'prize', but the server's tools are: price," in await refusal(
+        assert "names 'prize', but the server's tools are: price," in await complaint(
             shop | {"only": ["prize"]}
         )
-        clash = await refusal(shop, function_tool(lambda: 1, "price"))
+        clash = await complaint(shop, function_tool(lambda: 1, "price"))
         assert "two tools are named 'price'" in clash and "tools.mcp.shop" in clash
         async with opened(shop, timeout_s=0.05) as toolbox:
             assert "timed out" in await call(toolbox, "dawdle")
@@ -144,6 +145,16 @@ async def test_a_server_that_does_not_start_is_named_with_the_reason(server, pro
     with pytest.raises(ConfigError, match=f"tools.mcp.shop did not start .*{problem}"):
         async with opened(server):
             pass
+
+
+async def test_a_key_is_sent_as_a_bearer_token_and_never_shown():
+    async with engine_server() as server:
+        server.chat = refusal(401, "no")
+        with pytest.raises(ConfigError, match="check its url and api_key") as raised:
+            async with opened({"url": f"{server.base_url}/chat/completions", "api_key": "sesame"}):
+                pass
+    assert server.requests[0].headers["Authorization"] == "Bearer sesame"
+    assert "sesame" not in str(raised.value)
 
 
 async def test_a_server_that_never_answers_or_leaves_is_ended(tmp_path):
