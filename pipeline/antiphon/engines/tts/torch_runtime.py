@@ -22,7 +22,7 @@ inference: Callable[[F], F] = torch.inference_mode()  # for each step, since ste
 
 class Runtime:
     def __init__(self, settings: TtsSettings, cores: int) -> None:
-        self.device = choose_device("tts", settings.device, _obstacle)
+        self.device = choose_device("tts", settings.device, cuda_obstacle)
         if settings.precision == "int8" and self.device == "cuda":
             raise ConfigError("tts.precision: torch runs int8 on the CPU only; use fp16 on a GPU")
         self._precision = settings.precision
@@ -54,7 +54,7 @@ def fold_weight_norm(model: torch.nn.Module) -> None:
             parametrize.remove_parametrizations(module, "weight")
 
 
-def _obstacle() -> str | None:
+def cuda_obstacle() -> str | None:
     if torch.cuda.is_available():
         return None
     return f"torch {torch.__version__} cannot use it; install the torch build for your driver's CUDA version"
