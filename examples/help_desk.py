@@ -40,7 +40,8 @@ def search(question: str) -> str | None:
 @assistant.reply(speculate=True)  # searching changes nothing, so it may start early
 async def answer(messages: list[Message], model: Model) -> AsyncIterator[str | ToolCall]:
     if passage := search(messages[-1].text):
-        async for piece in model(messages, context=f"The handbook says: {passage}"):
+        context = f"The handbook says: {passage}\nUse that to answer this:"
+        async for piece in model(messages, context=context):
             yield piece
     else:
         yield "I can't find that in the handbook. Ask me about leave, money or computers."
