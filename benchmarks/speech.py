@@ -23,19 +23,19 @@ from antiphon.settings import DEFAULT_VOICE
 from antiphon.speak.manuscript import Manuscript
 from antiphon.speak.narration import Cue, Narration
 from antiphon.speak.phrases import with_phrase_cache
-from antiphon.speak.text import Chunker
 
 TEXT = (
     "To apply for annual leave, open the staff portal and choose the dates that you would like to take. "
     "Your manager will get the request at once, and most are approved within two working days. "
     "If your plans change later, you can withdraw it from the same page, "
-    "and the days will go straight back into your allowance. Enjoy!"
+    "and the days will go straight back into your allowance. Enjoy it!"
 )
 PHRASE = "Hello, how can I help you today?"
+DEFAULTS = load_settings(environ={})
 
 
 def narration_of(text, tts):
-    return Narration(tts, Manuscript(text, len(text)), Chunker())
+    return Narration(tts, DEFAULTS, Manuscript(text, len(text)))
 
 
 async def time_ours(text, tts):
@@ -81,7 +81,7 @@ async def against_stock(tts, runs):
 
 
 async def cached_start(tts):
-    cached = await with_phrase_cache(tts, load_settings(environ={}), [PHRASE])
+    cached = await with_phrase_cache(tts, DEFAULTS, [PHRASE])
     starts = [(await time_ours(PHRASE, cached)).first_packet_ms for _ in range(50)]
     print(f"a cached phrase starts in {median(starts):.1f} ms, and {max(starts):.1f} at worst (target 5)")
 

@@ -9,12 +9,13 @@ from antiphon.audio.pcm import CALL_RATE
 from antiphon.engines.job import current_job
 from antiphon.engines.protocols import Speech
 from antiphon.engines.tts.traits import VoiceTraits
+from antiphon.settings import Settings, TtsSettings
 from antiphon.speak.manuscript import Manuscript
 from antiphon.speak.narration import Cue, Figures, Narration
-from antiphon.speak.text import Chunker
 from antiphon.speak.text.presets import ASSISTANT
 
 WORD_S = 0.3
+REMOTE = Settings(tts=TtsSettings(engine="openai", base_url="http://127.0.0.1/v1"))  # never dialled
 
 
 def tone(seconds, level=0.3):
@@ -65,7 +66,7 @@ class Heard:
 
 
 def narration_of(text, voice, preset=ASSISTANT, more=False, **options):
-    return Narration(voice, Manuscript(text, 10**6, more), Chunker(preset=preset), **options)
+    return Narration(voice, REMOTE, Manuscript(text, 10**6, more), preset, **options)
 
 
 async def hear(narration):

@@ -14,9 +14,7 @@ from antiphon.errors import ConfigError
 from antiphon.settings import Settings
 from antiphon.speak.manuscript import Manuscript
 from antiphon.speak.narration import Figures, Narration
-from antiphon.speak.pace import Pace
-from antiphon.speak.text import Chunker
-from antiphon.speak.text.presets import PRESETS
+from antiphon.speak.text.presets import PRESETS, Preset
 from antiphon_app.cli.say_aloud import loudspeaker
 from antiphon_app.cli.say_files import Output, subtitle_file, wav_file
 
@@ -27,14 +25,14 @@ def run(args: Namespace, settings: Settings) -> None:
         raise ConfigError(f"--preset should be one of {', '.join(PRESETS)}")
     most = settings.speech.max_characters
     text = _read(args.file, most) if args.text in (None, "-") else args.text
-    manuscript, chunker = Manuscript(text, most), Chunker.for_settings(settings, PRESETS[preset])
+    manuscript = Manuscript(text, most)
     with ExitStack() as stack:  # opened first, so that a bad path is reported before a long download
         outputs = [stack.enter_context(subtitle_file(args.subtitles))] if args.subtitles else []
         if args.out:
             outputs.append(stack.enter_context(wav_file(args.out)))
         elif not args.json:
             outputs.append(stack.enter_context(loudspeaker(args.output)))
-        figures = asyncio.run(_say(manuscript, chunker, settings, outputs))
+        figures = asyncio.run(_say(manuscript, PRESETS[preset], settings, outputs))
     print(json.dumps(asdict(figures)) if args.json else _summary(figures, is_paced=not args.out))
 
 
@@ -52,10 +50,10 @@ def _read(path: Path | None, most_characters: int) -> str:
 
 
 async def _say(
-    manuscript: Manuscript, chunker: Chunker, settings: Settings, outputs: Sequence[Output]
+    manuscript: Manuscript, preset: Preset, settings: Settings, outputs: Sequence[Output]
 ) -> Figures:
     async with open_voice(settings) as tts:
-        narration = Narration(tts, manuscript, chunker, Pace(settings.tts.speed))
+        narration = Narration(tts, settings, manuscript, preset)
         async with aclosing(narration.stream()) as stream:
             async for item in stream:
                 for output in outputs:

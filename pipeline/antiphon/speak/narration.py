@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.engines.job import Urgency, Voicing
 from antiphon.engines.protocols import Tts
+from antiphon.engines.scheduler import cpu_quota
 from antiphon.engines.tts.cache import CACHED
 from antiphon.errors import EngineError
+from antiphon.settings import Settings
 from antiphon.speak.manuscript import Manuscript, no_words
 from antiphon.speak.pace import Pace
 from antiphon.speak.synthesis import Synthesis
 from antiphon.speak.take import CAPPED
 from antiphon.speak.text import Chunker
+from antiphon.speak.text.presets import ASSISTANT, Preset
 from antiphon.tasks import Tasks
 from antiphon.trace.timeline import Timeline
 
@@ -59,8 +62,9 @@ class Narration:
     def __init__(
         self,
         tts: Tts,
+        settings: Settings,
         manuscript: Manuscript,
-        chunker: Chunker,
+        preset: Preset = ASSISTANT,
         pace: Pace | None = None,
         voicing: Voicing | None = None,
         most_urgent: Urgency = Urgency.UNDERRUN,
@@ -69,11 +73,15 @@ class Narration:
         self.figures = Figures()
         self._loop = asyncio.get_running_loop()
         self._timeline = Timeline(self._loop.time())
+        chunker, pace = Chunker.for_settings(settings, preset), pace or Pace(settings.tts.speed)
         request_id = f"speech_{secrets.token_hex(8)}"
         self._synthesis = Synthesis(tts, chunker, self._timeline, self._buffered_s, request_id, voicing, pace)
         self._synthesis.ahead_s = AMPLE_S + UNTAKEN_S
         self._synthesis.most_urgent = most_urgent
         self._synthesis.has_whole_text = not manuscript.is_open
+        if settings.tts.engine == "embedded" and most_urgent < Urgency.BACKGROUND:
+            # Piper gives each chunk one core, and here no call needs the next.
+            self._synthesis.chunks_at_once = max(self._synthesis.chunks_at_once, min(cpu_quota(), 2))
         self._track = self._synthesis.track
         self._position = 0
         self._runs_out_at = 0.0

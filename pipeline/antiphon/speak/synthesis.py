@@ -42,12 +42,12 @@ class Synthesis:
         self.track = Track()
         self.progress = Signal()
         self.ahead_s = 1.0  # no new chunk starts while this much audio waits to be played
+        self.chunks_at_once = traits_of(tts).chunks_at_once
         self.most_urgent = Urgency.UNDERRUN
         self.has_whole_text = False  # though it may be read a little at a time
         self.finished = False
         self.failure: Exception | None = None
         self._tts = tts
-        self._at_once = traits_of(tts).chunks_at_once
         self._feed = Feed(chunker, timeline, self.progress, self._needs_text)
         self._timeline = timeline
         self._buffered_s = buffered_s
@@ -65,7 +65,7 @@ class Synthesis:
         """What came before a failure is still spoken. The writer's or the voice's is kept in `failure`."""
         async with asyncio.TaskGroup() as tasks:
             working = [tasks.create_task(self._feed.read(text))]
-            working += [tasks.create_task(self._speak()) for _ in range(self._at_once)]
+            working += [tasks.create_task(self._speak()) for _ in range(self.chunks_at_once)]
             await self.progress.until(lambda: self.finished)
             for task in working:
                 task.cancel()
@@ -115,7 +115,7 @@ class Synthesis:
 
     def _could_begin(self) -> bool:
         # Until there is audio the first chunk has the voice to itself.
-        room = self._at_once if self.track.length else 1
+        room = self.chunks_at_once if self.track.length else 1
         return bool(self._feed.chunks) and len(self._takes) < room and not self.finished
 
     def _is_all_said(self) -> bool:

@@ -8,7 +8,6 @@ from antiphon.settings import Settings
 from antiphon.speak.manuscript import Manuscript
 from antiphon.speak.narration import Narration
 from antiphon.speak.pace import Pace
-from antiphon.speak.text import Chunker
 from antiphon.speak.text.presets import PRESETS, chunks_of_about
 from antiphon_app.server.speech.orders import Order
 
@@ -32,8 +31,9 @@ class Desk:
         if len(self.running) >= limits.max_requests:
             raise RequestError("server_busy", "The voice has all the requests it can take. Try again soon.")
         preset = chunks_of_about(order.chunk_words) if order.chunk_words else PRESETS[order.preset]
-        chunker = Chunker.for_settings(self._settings, preset)
-        narration = Narration(self._tts, manuscript, chunker, self._pace, voicing, self._urgency)
+        narration = Narration(
+            self._tts, self._settings, manuscript, preset, self._pace, voicing, self._urgency
+        )
         self.running.add(narration)
         return narration
 
