@@ -16,7 +16,7 @@ Placement = Literal["cpu", "cuda"]
 
 INSTALL = 'run `pip install ".[gpu]"` in the clone'
 NO_GPU = "no NVIDIA GPU answers; check the driver with `nvidia-smi`"
-SHARING = "see with `nvidia-smi` whether its memory is taken"
+SHARING = "check its driver and its free memory with `nvidia-smi`"
 _WINDOWS = sys.platform == "win32"
 _DRIVER = "nvcuda.dll" if _WINDOWS else "libcuda.so.1"
 

@@ -1,6 +1,7 @@
 """Opens ONNX models so that several can share a few cores, or on the GPU."""
 
 import importlib.metadata
+import re
 from pathlib import Path
 
 import onnxruntime
@@ -11,7 +12,6 @@ from antiphon.errors import ModelError
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # By default it times every algorithm for each new length of input, and no two phrases are as long.
 CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC"}
-REASON_LIMIT = 300
 
 
 def open_session(model: Path, threads: int = 1, device: Placement = "cpu") -> onnxruntime.InferenceSession:
@@ -28,7 +28,7 @@ def open_session(model: Path, threads: int = 1, device: Placement = "cpu") -> on
         return onnxruntime.InferenceSession(str(model), options, providers=[CPU])
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise ModelError(
-            f"{model} is not a usable ONNX model ({first_line(error)}); fetch it again"
+            f"{model} is not a usable ONNX model ({reason_in(error)}); fetch it again"
         ) from error
 
 
@@ -55,8 +55,10 @@ def cuda_obstacle() -> str | None:
     return problem or driver_obstacle(major)
 
 
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][-REASON_LIMIT:]
+def reason_in(error: Exception) -> str:
+    """A failure in one of NVIDIA's libraries comes between a C++ signature and a source position."""
+    line = str(error).strip().partition("\n")[0]
+    return found[0].strip() if (found := re.search(r"CU\w+ failure [^;]+", line)) else line
 
 
 def _open_on_the_gpu(model: Path, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
@@ -66,7 +68,7 @@ def _open_on_the_gpu(model: Path, options: onnxruntime.SessionOptions) -> onnxru
             str(model), options, providers=[(CUDA, CUDA_OPTIONS), CPU], enable_fallback=False
         )
     except Exception as error:
-        raise ModelError(f"{model} does not load on the GPU ({first_line(error)}); {SHARING}") from error
+        raise ModelError(f"{model} does not load on the GPU ({reason_in(error)}); {SHARING}") from error
     if CUDA not in session.get_providers():
         raise ModelError(f"ONNX Runtime could not start CUDA, for the reason that it gave above; {INSTALL}")
     return session

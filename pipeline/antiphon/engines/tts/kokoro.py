@@ -13,7 +13,7 @@ import numpy as np
 from antiphon.audio.pcm import silence
 from antiphon.engines.cuda import SHARING, Placement, choose_device
 from antiphon.engines.job import current_job
-from antiphon.engines.onnx_session import cuda_obstacle, first_line, open_session
+from antiphon.engines.onnx_session import cuda_obstacle, reason_in, open_session
 from antiphon.engines.opening import Opened, Resources, aside
 from antiphon.engines.protocols import Speech, Tts, WordEnd
 from antiphon.engines.scheduler import Scheduler
@@ -95,7 +95,7 @@ class KokoroTts:
             audio, durations = self._session.run(["waveform", DURATIONS], inputs)
         except Exception as error:  # ONNX Runtime's errors share no base class
             fix = SHARING if self._device == "cuda" else "check tts.model and tts.voice"
-            raise EngineError(f"tts: Kokoro failed on {self._device} ({first_line(error)}); {fix}") from error
+            raise EngineError(f"tts: Kokoro failed on {self._device} ({reason_in(error)}); {fix}") from error
         if not np.isfinite(audio).all():
             raise EngineError(
                 "tts: Kokoro made no usable sound; check tts.voice, and leave tts.precision unset"
