@@ -12,6 +12,7 @@ AUDIO_BYTES_PER_S = 64_000  # in base64. Other messages are weighed as though th
 MOST_UNREAD = 4 * 2**20  # a minute of speech, on top of what the network holds
 LAST_TURN_S = 15  # how long before the server closes that a call is ended at its next silence
 LAST_REPLY_S = 5  # how long a turn may outlast the call's length
+BETWEEN_TURNS_S = 0.3  # a shorter quiet may be a client that is about to ask for its answer
 CHECK_EVERY_S = 0.05
 
 POLICY_VIOLATION, SERVICE_RESTART = 1008, 1012  # WebSocket close codes
@@ -50,9 +51,10 @@ class Deadlines:
         self._max_idle_s = settings.max_idle_s or math.inf
         self.active_at = now
 
-    def passed(self, now: float, is_quiet: bool, server_closes_at: float) -> Limit | None:
-        if not is_quiet:
+    def passed(self, now: float, is_in_turn: bool, server_closes_at: float) -> Limit | None:
+        if is_in_turn:
             self.active_at = now
+        is_quiet = now - self.active_at >= BETWEEN_TURNS_S
         if now >= self._ends_at + (0 if is_quiet else LAST_REPLY_S):
             return TOO_LONG
         if now >= server_closes_at - (LAST_TURN_S if is_quiet else 0):

@@ -81,9 +81,8 @@ class Connection:
         """Returns when a limit ends the call."""
         while not self._outbox.has_overflowed:
             await asyncio.sleep(limits.CHECK_EVERY_S)
-            if limit := self._deadlines.passed(
-                self._now(), self._session.is_idle, self._switchboard.closes_at
-            ):
+            is_in_turn = not self._session.is_idle
+            if limit := self._deadlines.passed(self._now(), is_in_turn, self._switchboard.closes_at):
                 return limit
         return limits.UNREAD
 
