@@ -61,6 +61,15 @@ async def test_a_wrong_key_a_busy_server_and_a_starting_one_are_told_apart():
         await expect(page.locator("#notice")).to_be_hidden()
 
 
+async def test_a_call_that_a_limit_ended_is_not_dialled_again():
+    async with running_server("server.max_idle_s=0.5") as server, browsing() as page:
+        await page.goto(server.http_url)
+        await type_in(page, "What time is it?")
+        await expect(page.get_by_role("alert")).to_contain_text("nobody had spoken")
+        await expect(page.get_by_role("button", name="Call", exact=True)).to_be_visible()
+        assert server.switchboard.limits_reached["idle_limit"] == 1
+
+
 async def test_a_server_that_stays_down_ends_the_call_and_keeps_the_conversation():
     async with browsing() as page:
         await page.clock.install()

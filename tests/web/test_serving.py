@@ -2,9 +2,7 @@
 
 import mimetypes
 import re
-import shutil
 import ssl
-import subprocess
 
 import aiohttp
 import pytest
@@ -13,21 +11,6 @@ from antiphon_app.cli.main import main
 from antiphon_app.web.routes import STATIC
 from tests.support.server import running_server
 from tests.web.chromium import INSECURE_HOST, browsing, expect, type_in
-
-
-@pytest.fixture(scope="module")
-def pems(tmp_path_factory):
-    if not shutil.which("openssl"):
-        pytest.skip("openssl is not on PATH")
-    folder = tmp_path_factory.mktemp("tls")
-    for command in (
-        "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=antiphon -out cert.pem -keyout key.pem",
-        "pkey -in key.pem -aes128 -passout pass:secret -out locked.pem",
-        "genrsa -out other.pem 2048",
-    ):
-        subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
-    (folder / "both.pem").write_bytes((folder / "cert.pem").read_bytes() + (folder / "key.pem").read_bytes())
-    return folder
 
 
 async def test_scripts_keep_their_type_whatever_the_system_says(monkeypatch):
@@ -58,12 +41,17 @@ async def test_one_file_may_hold_both_certificate_and_key(pems):
 
 
 @pytest.mark.browser
-async def test_with_tls_a_page_that_is_not_on_localhost_can_call(pems):
+async def test_with_tls_a_page_that_is_not_on_localhost_can_call_or_names_the_setting(pems):
     tls = f"server.tls_cert={pems / 'cert.pem'}", f"server.tls_key={pems / 'key.pem'}"
     async with (
+        running_server(*tls) as unaware,
         running_server(*tls, f"server.allowed_hosts={INSECURE_HOST}") as server,
         browsing(ignore_https_errors=True) as page,
     ):
+        await page.goto(f"https://{INSECURE_HOST}:{unaware.port}")
+        await type_in(page, "What time is it?")
+        await expect(page.get_by_role("alert")).to_contain_text("add it to server.allowed_hosts")
+
         await page.goto(f"https://{INSECURE_HOST}:{server.port}")
         await type_in(page, "What time is it?")
         await expect(page.locator(".assistant .settled")).to_have_text("It is noon.")

@@ -10,9 +10,15 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from antiphon.errors import RequestError
 from antiphon_app.exports.prometheus import CONTENT_TYPE, Scrape
 from antiphon_app.server.access import Access, Guard
+from antiphon_app.server.client_secrets import Grant
+from antiphon_app.server.minting import minting_route
+from antiphon_app.server.realtime.client_events import SessionFields
 from antiphon_app.server.realtime.connection import Connection
+from antiphon_app.server.realtime.session_fields import read_session
+from antiphon_app.server.refusals import bad_request
 from antiphon_app.server.speech.routes import speech_routes
 from antiphon_app.server.switchboard import Switchboard
 from antiphon_app.viewer.routes import viewer_routes
@@ -27,6 +33,7 @@ def create_app(switchboard: Switchboard) -> Starlette:
         route.app = switchboard.errand(route.app)
     return Starlette(
         middleware=[Middleware(Guard, access, switchboard.count)],
+        exception_handlers={RequestError: bad_request},
         routes=[
             *_operator_routes(switchboard),
             *_call_routes(switchboard, access),
@@ -65,24 +72,37 @@ def _operator_routes(switchboard: Switchboard) -> list[BaseRoute]:
 
 
 def _call_routes(switchboard: Switchboard, access: Access) -> list[BaseRoute]:
-    async def admission(_: Request) -> Response:
+    def preset_of(grant: Grant | None) -> SessionFields | None:
+        """Read again here, since the gateway that minted it may have other voices or tools."""
+        assistant = switchboard.assistant
+        return (
+            read_session(grant.session, assistant.settings, assistant.engines)
+            if grant and assistant
+            else None
+        )
+
+    async def admission(request: Request) -> Response:
         """A browser cannot read why its handshake was refused, so it asks here."""
-        refusal = switchboard.refusal()
-        return refusal.response() if refusal else Response(status_code=204)
+        if refusal := switchboard.refusal():
+            return refusal.response()
+        preset_of(access.grant(request))
+        return Response(status_code=204)
 
     async def realtime(socket: WebSocket) -> None:
         if refusal := switchboard.refusal():
             switchboard.count(refusal)
             await socket.send_denial_response(refusal.response())
             return
+        preset = preset_of(grant := access.grant(socket))
         switchboard.calls += 1
         try:
             await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
-            await Connection(socket, switchboard, access.grant(socket)).run()
+            await Connection(socket, switchboard, preset, grant.max_call_s if grant else None).run()
         finally:
             switchboard.calls -= 1
 
     return [
         WebSocketRoute("/v1/realtime", realtime),
         Route("/v1/realtime", admission, methods=["GET", "OPTIONS"]),
+        minting_route(switchboard, access.sealer),
     ]

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
+
+from antiphon.errors import RequestError
 
 RETRY_AFTER_S = 5
 STATUS_OF_REASON = {
@@ -33,6 +36,11 @@ STARTING = Refusal("server_starting", "The models are still loading. Try again i
 BUSY = Refusal("server_busy", "The server is taking all the calls it can. Try again soon.")
 STOPPING = Refusal("server_stopping", "The server is stopping. Try again in a moment.")
 UNHEALTHY = Refusal("server_unhealthy", "An engine has hung, and the server needs a restart. Try again soon.")
+
+
+async def bad_request(_: HTTPConnection, error: Exception) -> Response:
+    assert isinstance(error, RequestError)
+    return error_response(400, error.code, str(error), error.param)
 
 
 def error_response(status: int, code: str, message: str, param: str | None = None) -> Response:

@@ -55,7 +55,7 @@ class HttpServer(uvicorn.Server):
 
 async def serve(settings: Settings, start: Start = start_assistant) -> None:
     """Returns after a signal. Off the main thread, where signals do not come, cancel it instead."""
-    _refuse_to_stand_open(settings.server)
+    refuse_to_stand_open(settings.server)
     switchboard = Switchboard(settings)
     server, signalled = HttpServer(switchboard), asyncio.Event()
 
@@ -85,7 +85,7 @@ async def serve(settings: Settings, start: Start = start_assistant) -> None:
             answering.result()
 
 
-def _refuse_to_stand_open(settings: ServerSettings) -> None:
+def refuse_to_stand_open(settings: ServerSettings) -> None:
     try:
         is_loopback = ipaddress.ip_address(settings.host).is_loopback
     except ValueError:

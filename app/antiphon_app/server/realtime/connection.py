@@ -6,7 +6,6 @@ import structlog
 from starlette.websockets import WebSocket
 
 from antiphon_app.server import limits
-from antiphon_app.server.client_secrets import Grant
 from antiphon_app.server.limits import AudioRate, Deadlines, Limit
 from antiphon_app.server.outbox import Outbox
 from antiphon_app.server.realtime.client_events import Json, SessionFields
@@ -19,15 +18,21 @@ log = structlog.get_logger()
 
 
 class Connection:
-    def __init__(self, socket: WebSocket, switchboard: Switchboard, grant: Grant | None) -> None:
+    def __init__(
+        self,
+        socket: WebSocket,
+        switchboard: Switchboard,
+        preset: SessionFields | None,
+        max_call_s: float | None,
+    ) -> None:
+        """The last two come from a client secret."""
         assert switchboard.assistant
         settings = switchboard.assistant.settings
         self._socket, self._switchboard = socket, switchboard
         self._now = asyncio.get_running_loop().time
         self._outbox = Outbox(socket)
-        self._deadlines = Deadlines(settings.server, grant.max_call_s if grant else None, self._now())
+        self._deadlines = Deadlines(settings.server, max_call_s, self._now())
         self._session = switchboard.assistant.new_session(lambda: round_trip_s(socket))
-        preset = SessionFields.model_validate(grant.session) if grant else None
         self._exchange = Exchange(self._session, settings, preset)
 
     async def run(self) -> None:
