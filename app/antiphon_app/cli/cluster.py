@@ -14,7 +14,7 @@ from antiphon.errors import ConfigError
 from antiphon.settings import ServerSettings, Settings
 from antiphon_app.cluster.local_ray import local_ray
 from antiphon_app.cluster.scale import Scale
-from antiphon_app.server.running import _refuse_to_stand_open, listen
+from antiphon_app.server.running import listen, refuse_to_stand_open
 
 log = structlog.get_logger()
 
@@ -47,6 +47,6 @@ def _checked(server: ServerSettings, allow_no_key: bool) -> ServerSettings:
     if server.tls_cert:
         log.warning("the cluster serves plain HTTP, whatever server.tls_cert says; put a TLS proxy before it")
     server = server.model_copy(update={"allow_no_key": server.allow_no_key or allow_no_key})
-    _refuse_to_stand_open(server)
+    refuse_to_stand_open(server)
     with listen(server) as listener:
         return server.model_copy(update={"port": listener.getsockname()[1]})
