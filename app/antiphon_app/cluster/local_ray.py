@@ -52,7 +52,7 @@ def keep_replica_private() -> None:
     import ray
     from ray.serve._private import replica
 
-    host = ipaddress.ip_address(ray.util.get_node_ip_address())
+    host = ipaddress.ip_address(ray.util.get_node_ip_address())  # type: ignore[no-untyped-call]
     if host.is_loopback and (add_port := getattr(replica, "add_port_to_grpc_server", None)):
         private = f"[{host}]" if host.version == 6 else str(host)
         vars(replica)["add_port_to_grpc_server"] = lambda server, at: add_port(

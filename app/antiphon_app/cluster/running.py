@@ -33,7 +33,7 @@ def deployed(stages: Sequence[str], settings: Settings, scale: Scale) -> Iterato
             raise ModelError(f"a replica did not start: {reason}") from None
         yield
     finally:
-        serve.shutdown()
+        serve.shutdown()  # type: ignore[no-untyped-call]
 
 
 def _fitted(scale: Scale, devices: Sequence[str]) -> Scale:
