@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,12 +13,13 @@ from antiphon.engines.failover import Candidate, Failover, as_named
 from antiphon.engines.fetching import fetch_embedded
 from antiphon.engines.llm.choice import open_llm
 from antiphon.engines.opening import Opened, Resources, aside
+from antiphon.engines.roster import Entry, roster
 from antiphon.engines.trials import trial, warm
 from antiphon.engines.tts.choice import open_tts
 from antiphon.engines.tts.language import check_language
 from antiphon.engines.tts.traits import traits_of
 from antiphon.errors import AntiphonError, EngineError
-from antiphon.settings import EngineSettings, Settings
+from antiphon.settings import Settings
 
 OPENERS: dict[str, Callable[[Any, Resources], Awaitable[Opened[Any]]]] = {
     "asr": open_asr,
@@ -27,20 +28,12 @@ OPENERS: dict[str, Callable[[Any, Resources], Awaitable[Opened[Any]]]] = {
 }
 
 
-@dataclass
-class Post:
-    """A place for one engine: a stage's first, or its fallback."""
+@dataclass(frozen=True)
+class Post(Entry):
+    """An entry of the roster, with its engine once that is open."""
 
-    stage: str
-    name: str
-    settings: Settings  # in which this engine is the stage's own
     opened: Opened[Any] | None = None
     fault: EngineError | None = None  # a server's, at start-up
-
-    @property
-    def section(self) -> EngineSettings:
-        section: EngineSettings = getattr(self.settings, self.stage)
-        return section
 
     @property
     def engine(self) -> Any:
@@ -56,22 +49,28 @@ async def open_stages(
     settings: Settings, resources: Resources, own: Mapping[str, object | None]
 ) -> dict[str, list[Post]]:
     """For each stage that `own` names, its engine and then any fallback. None means what the settings say."""
-    stages = {stage: _posts_for(stage, settings, engine) for stage, engine in own.items()}
-    vacant = [post for posts in stages.values() for post in posts if post.opened is None]
+    posts = {entry.name: Post(**vars(entry)) for entry in roster(settings) if entry.stage in own}
+    for stage, engine in own.items():
+        if engine is not None:
+            posts[stage] = replace(posts[stage], opened=Opened(engine, type(engine).__name__, "own"))
+
+    def of(stage: str) -> list[Post]:
+        return [post for post in posts.values() if post.stage == stage]
+
     # Servers first, so that a wrong address is reported before a long download, not after it.
-    for post in vacant:
-        if post.section.is_remote:
-            await _fill(post, resources)
-            if all(other.fault for other in stages[post.stage]):
-                raise EngineError(". Then ".join(str(other.fault) for other in stages[post.stage]))
-    local = [post for post in vacant if post.opened is None]
+    for post in [post for post in posts.values() if post.opened is None and post.section.is_remote]:
+        posts[post.name] = await _filled(post, resources)
+        if all(other.fault for other in of(post.stage)):
+            raise EngineError(". Then ".join(str(other.fault) for other in of(post.stage)))
+    local = [post for post in posts.values() if post.opened is None]
     for post in local:
         await _named(post, aside(partial(fetch_embedded, post.settings, resources.store, [post.stage])))
     # All of them are waited for, since a process cannot safely exit around a loading thread.
-    for result in await asyncio.gather(*(_fill(post, resources) for post in local), return_exceptions=True):
+    for result in await asyncio.gather(*(_filled(post, resources) for post in local), return_exceptions=True):
         if isinstance(result, BaseException):
             raise result
-    return stages
+        posts[result.name] = result
+    return {stage: of(stage) for stage in own}
 
 
 def failover_for(
@@ -95,15 +94,8 @@ def failover_for(
     return Failover(*candidates)
 
 
-def _posts_for(stage: str, settings: Settings, own: object | None) -> list[Post]:
-    posts = [Post(stage, stage, settings, None if own is None else Opened(own, type(own).__name__, "own"))]
-    if fallback := settings.fallback.behind(stage, getattr(settings, stage)):
-        posts.append(Post(stage, f"fallback.{stage}", settings.model_copy(update={stage: fallback})))
-    return posts
-
-
-async def _fill(post: Post, resources: Resources) -> None:
-    post.opened = await _named(post, OPENERS[post.stage](post.section, resources))
+async def _filled(post: Post, resources: Resources) -> Post:
+    post = replace(post, opened=await _named(post, OPENERS[post.stage](post.section, resources)))
     if post.stage == "tts":
         check_language(traits_of(post.engine), post.settings, post.name)
     try:
@@ -111,7 +103,8 @@ async def _fill(post: Post, resources: Resources) -> None:
     except EngineError as error:
         if not post.section.is_remote:
             raise  # unlike a server, it will not mend by itself
-        post.fault = error
+        return replace(post, fault=error)
+    return post
 
 
 async def _named(post: Post, work: Awaitable[Any]) -> Any:
