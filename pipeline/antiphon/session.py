@@ -52,9 +52,7 @@ class Session:
         self.id = new_id("call")
         self.options = CallOptions(ReplyOptions(settings.llm.system_prompt), settings.turn)
         self.engines = engines
-        self.watchers: list[
-            Callable[[Event | None], None]
-        ] = []  # told each event at once, and None at the end
+        self.watchers: list[Callable[[Event | None], None]] = []  # told each event, and None at the end
         self._settings = settings
         self._dialog = Dialog(policy_for(settings, engines, self.options))
         self._facts: deque[facts.Fact] = deque()

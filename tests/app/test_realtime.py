@@ -8,8 +8,6 @@ from contextlib import asynccontextmanager
 import aiohttp
 import numpy as np
 from openai import AsyncOpenAI
-from openai.types.realtime import RealtimeServerEvent
-from pydantic import TypeAdapter
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
@@ -17,8 +15,7 @@ from antiphon.audio.pcm import silence, to_pcm16
 from tests.support.engine_server import STALL, chat, refusal, speech, tone, transcription
 from tests.support.server import running_server
 from tests.support.voices import hum, loudness_model
-
-SERVER_EVENT = TypeAdapter(RealtimeServerEvent)
+from tests.support.wire import SERVER_EVENT
 
 
 class Client:

@@ -13,6 +13,15 @@ from antiphon.errors import RequestError
 from antiphon.settings import Settings
 from antiphon_app.server.realtime import client_events as client
 from antiphon_app.server.realtime.client_events import Json, SessionFields
+from antiphon_app.server.realtime.client_fields import (
+    Audio,
+    AudioFormat,
+    AudioInput,
+    AudioOutput,
+    Tool,
+    Transcription,
+    TurnDetection,
+)
 from antiphon_app.server.realtime.codecs import Format
 
 EAGERNESS = {"low": 0.2, "medium": 0.5, "high": 0.8}
@@ -44,7 +53,7 @@ class Terms:
     options: CallOptions
     input_format: Format = "audio/pcm"
     output_format: Format = "audio/pcm"
-    detection: client.TurnDetection = field(default_factory=client.TurnDetection)
+    detection: TurnDetection = field(default_factory=TurnDetection)
     is_locked: bool = False
 
     @classmethod
@@ -53,8 +62,8 @@ class Terms:
         return terms if preset is None else replace(terms.updated(preset), is_locked=True)
 
     def updated(self, fields: SessionFields) -> Self:
-        audio = fields.audio or client.Audio()
-        heard, said = audio.input or client.AudioInput(), audio.output or client.AudioOutput()
+        audio = fields.audio or Audio()
+        heard, said = audio.input or AudioInput(), audio.output or AudioOutput()
         self._check_language(heard.transcription)
         terms = replace(
             self,
@@ -72,7 +81,7 @@ class Terms:
         return replace(options, in_history=fields.conversation != "none", metadata=fields.metadata)
 
     def _reply_options(self, fields: client.ResponseFields, under: str) -> ReplyOptions:
-        before, said = self.options.reply, (fields.audio and fields.audio.output) or client.AudioOutput()
+        before, said = self.options.reply, (fields.audio and fields.audio.output) or AudioOutput()
         voice = said.voice or before.voicing.voice
         asked: Json = {
             "instructions": fields.instructions,
@@ -93,7 +102,7 @@ class Terms:
             _check_unchanged(before, options, under)
         return options
 
-    def _tools(self, tools: list[client.Tool], param: str) -> tuple[ToolSpec, ...]:
+    def _tools(self, tools: list[Tool], param: str) -> tuple[ToolSpec, ...]:
         if tools and not self.engines.calls_tools:
             reason = "This server's language model cannot call tools; llm.model must name one that can."
             raise RequestError("invalid_value", reason, param)
@@ -104,14 +113,14 @@ class Terms:
                 )
         return tuple(ToolSpec(t.name, t.description or "", t.parameters or NO_PARAMETERS) for t in tools)
 
-    def _check_language(self, transcription: client.Transcription | None) -> None:
+    def _check_language(self, transcription: Transcription | None) -> None:
         ours = self.settings.asr.language
         asked = transcription.language if transcription else None
         if asked and ours != "auto" and _primary(asked) != _primary(ours):
             reason = f"This server listens in one language, {ours!r}, which its operator sets."
             raise RequestError("invalid_value", reason, "session.audio.input.transcription.language")
 
-    def _detecting(self, detection: client.TurnDetection | None) -> Self:
+    def _detecting(self, detection: TurnDetection | None) -> Self:
         if detection is None:
             return replace(self, options=replace(self.options, detects_turns=False, interruptible=True))
         usual = self.settings.turn
@@ -183,7 +192,7 @@ def _check_unchanged(before: ReplyOptions, after: ReplyOptions, under: str) -> N
         raise locked(f"{under}.tool_choice")
 
 
-def _format(asked: client.AudioFormat | None, param: str) -> Format | None:
+def _format(asked: AudioFormat | None, param: str) -> Format | None:
     if asked is None:
         return None
     rate = CALL_RATE if asked.type == "audio/pcm" else TELEPHONE_RATE
