@@ -77,7 +77,9 @@ def draw_sweep(figure: Figure, figures: Figures) -> None:
     for row, share in zip(rows, cut_ins, strict=True):
         faults = [f"{row[name]} {name}" for name in ("unanswered", "underruns") if row[name]]
         label = str(row["eagerness"]) + (f" ({', '.join(faults)})" if faults else "")
-        axes.annotate(label, (share, row["first_audio_ms"]["p50"] or 0), (7, 5), textcoords="offset points", fontsize=9)
+        axes.annotate(
+            label, (share, row["first_audio_ms"]["p50"] or 0), (7, 5), textcoords="offset points", fontsize=9
+        )
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     widest = max(0.05, *cut_ins)
     axes.set_xlim(-0.03 * widest, 1.25 * widest)
@@ -128,35 +130,26 @@ def draw_load(figure: Figure, figures: Figures) -> None:
 
 
 def draw_chunks(figure: Figure, figures: Figures) -> None:
-    figure.set_size_inches(11, 4.8)
-    trade, dry = figure.subplots(1, 2, width_ratios=[3, 2])
     rows = figures["sizes"]
-    _title(figure, f"Chunk size, on {rows[0]['audio_ms'] / 1000:.0f} s of speech")
-    fixed = [row for row in rows if isinstance(row["size"], int)]
-    presets = [row for row in rows if isinstance(row["size"], str)]
-    for group, style, colour, label, offset in (
-        (fixed, "o-", TEAL, "words in each chunk", (5, 6)),
-        (presets, "D", AMBER, "preset", (5, -13)),
+    figure.set_size_inches(11, 1.6 + 0.32 * len(rows))
+    seconds = min(_of(rows, "audio_ms")) / 1000
+    _title(figure, f"Chunk size: first packet against total time and underruns, on {seconds:.0f} s of speech")
+    names = [counted(size, "word") if isinstance(size := row["size"], int) else size for row in rows]
+    colours = [TEAL if isinstance(row["size"], int) else BLUE for row in rows]
+    *times, dry = figure.subplots(1, 3, sharey=True)
+    for axes, name, title in zip(
+        times, ("first_packet_ms", "total_ms"), ("First packet", "Total"), strict=True
     ):
-        firsts, totals = _of(group, "first_packet_ms", "p50"), _of(group, "total_ms", "p50")
-        trade.plot(firsts, totals, style, color=colour, label=label if group else None)
-        for row, first, total in zip(group, firsts, totals, strict=True):
-            trade.annotate(str(row["size"]), (first, total), offset, textcoords="offset points", color=colour)
-    trade.set_xscale("log")
-    trade.xaxis.set_major_formatter("{x:g}")
-    trade.margins(x=0.15)
-    _finish(trade, "First packet against total time, p50", "first packet, ms", "total, ms")
-
-    lengths = _shares(rows, "underrun_ms", "readings")
-    bars = dry.barh([str(row["size"]) for row in rows], lengths, color=RED)
-    dry.bar_label(
-        bars,
-        [f"{count:.2g} gaps" if count else "none" for count in _shares(rows, "underruns", "readings")],
-        padding=4,
-    )
-    dry.set(title="Underruns", xlabel="ms dry in one reading", xlim=(0, 1.3 * max(100, *lengths)))
+        axes.bar_label(axes.barh(names, _of(rows, name, "p50"), color=colours), fmt="{:,.0f}", padding=4)
+        axes.set(title=title, xlabel="ms, p50", xlim=(0, 1.2 * axes.dataLim.x1))
+    gaps = [counted(row["underruns"], "gap") if row["underruns"] else "none" for row in rows]
+    dry.bar_label(dry.barh(names, _of(rows, "underrun_ms"), color=RED), gaps, padding=4)
+    across = f"ms dry, over {counted(rows[0]['readings'], 'reading')}"
+    dry.set(title="Underruns", xlabel=across, xlim=(0, 1.3 * max(50, dry.dataLim.x1)))
     dry.invert_yaxis()
-    dry.grid(False, axis="y")
+    for axes in figure.axes:
+        axes.grid(False, axis="y")
+        axes.locator_params("x", nbins=5)
 
 
 def _of(rows: Sequence[Figures], name: str, rank: str | None = None) -> list[float]:

@@ -41,7 +41,8 @@ async def take_turn(
 ) -> Turn:
     """Returns once the reply is over or `listen_s` of it has played. Whatever is playing is spoken over."""
     speaker = call.loudspeaker
-    playing = speaker.replies[-1] if speaker.ends_at > call.now() else None
+    is_under_way = call.is_responding or speaker.ends_at > call.now()
+    playing = speaker.replies[-1] if speaker.replies and is_under_way else None
     del speaker.replies[:-1]
     earlier = len(speaker.replies)
     call.transcripts.clear()
