@@ -52,7 +52,7 @@ def main():
     parser.add_argument("--tokens", type=int, default=20)
     options = parser.parse_args()
     for name, (_, speech_ms) in MODELS.items():
-        for precision in ["fp32", "fp16", "int8"] if options.device == "cpu" else ["fp32", "fp16"]:
+        for precision in ["fp32", "int8" if options.device == "cpu" else "fp16"]:
             spent = token_ms(prepared(name, options.device, precision), options.tokens)
             print(f"{name:6}{precision}: {spent:6.1f} ms for a token, which is {speech_ms} ms of speech")
 

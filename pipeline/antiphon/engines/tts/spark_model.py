@@ -39,7 +39,6 @@ class SparkModel:
             else {}
         )
 
-        transformers.logging.disable_progress_bar()
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
         self._transformer = model.requires_grad_(False).model

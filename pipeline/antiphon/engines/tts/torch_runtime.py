@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import torch
+import transformers
 from transformers.pytorch_utils import Conv1D
 
 from antiphon.engines.cuda import choose_device
@@ -30,6 +31,7 @@ class Runtime:
         # Half, so that a voice that is slower than real time cannot starve recognition.
         self.cores = 1 if self.device == "cuda" else min(max(cores // 2, 1), MOST_CORES)
         torch.set_num_threads(self.cores)
+        transformers.logging.disable_progress_bar()
 
     def place_transformer(self, transformer: torch.nn.Module, usual_on_gpu: str) -> None:
         """In tts.precision. Everything else stays in fp32, where rounding would be heard as noise."""

@@ -39,7 +39,7 @@ class Sampling:
     def choose(
         self, logits: torch.Tensor, earlier: Sequence[int] = (), chance: torch.Generator | None = None
     ) -> int:
-        scores, seen = logits[None].cpu(), torch.tensor([earlier], dtype=torch.long)
+        scores, seen = logits[None].float().cpu(), torch.tensor([earlier], dtype=torch.long)
         for shape in (
             transformers.RepetitionPenaltyLogitsProcessor(float(self.repetition_penalty)),
             transformers.TemperatureLogitsWarper(float(self.temperature)),
