@@ -5,6 +5,7 @@ python3 run.py test      the test suite; further arguments go to pytest
 """
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -36,6 +37,8 @@ def main(arguments: list[str]) -> int:
         sys.exit("Antiphon needs Python 3.11 or later.")
     testing = arguments[:1] == ["test"]
     install("[dev]" if testing else "")
+    if "gpu" in arguments and shutil.which("nvidia-smi"):
+        install("[gpu]")  # second, or ONNX Runtime's CPU build would overwrite its GPU build
     if testing:
         return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
     command = [str(PYTHON), "-m", "antiphon_app", *arguments]

@@ -31,8 +31,8 @@ from antiphon.listen.listener import PRE_ROLL
 from antiphon.listen.silero import Silero
 from antiphon.listen.vad import VoiceDetector
 
-SHORTEST_PAUSE_S = 0.4  # no engine answers within a shorter one
-COMPUTE_S = 0.7
+SHORTEST_PAUSE_S = 0.35  # no engine answers within a shorter one
+COMPUTE_S = 0.5
 PRIOR = {
     "voice": 0.3,
     "question": -1.0,
@@ -41,6 +41,7 @@ PRIOR = {
     "introduction": 2.0,
     "greeting": 0.5,
     "acknowledgement": 1.0,
+    "fragment": 1.0,
 }
 
 

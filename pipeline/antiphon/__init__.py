@@ -4,8 +4,12 @@ This file is the front door of the whole distribution, and the one place where t
 application. It imports nothing until a name is used, and no module behind it uses these names.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+# ONNX Runtime reports its use to its makers, unless it finds this when it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from antiphon.engines.protocols import Asr, Llm, Speech, ToolSpec, Transcript, Tts, WordEnd

@@ -3,7 +3,7 @@ import pytest
 from antiphon.audio.pcm import LISTEN_RATE
 from antiphon.dialog.words import words_for
 from antiphon.listen.clock import InputClock
-from antiphon.listen.endpointer import Endpointer
+from antiphon.listen.endpointer import SUREST_WAIT_S, Endpointer
 from antiphon.settings import TurnSettings
 
 
@@ -49,7 +49,7 @@ def test_the_voice_and_eagerness_move_the_wait_between_floor_and_ceiling():
     by_eagerness = [wait("Lock the door.", eagerness=eagerness).seconds for eagerness in (0, 0.5, 1)]
     assert by_score == sorted(set(by_score), reverse=True)
     assert by_eagerness == sorted(set(by_eagerness), reverse=True)
-    assert wait("Why?", 1, eagerness=1, min_wait_ms=300).seconds == 0.3
+    assert wait("Why?", 1, eagerness=1, min_wait_ms=400).seconds == 0.4
     assert wait("And", 0, eagerness=0, max_wait_ms=2000).seconds == 2
 
 
@@ -64,3 +64,12 @@ def test_the_input_clock_follows_a_microphone_that_drifts_for_an_hour(speed):
         clock.arrived(packet * 320, packet * 0.02 / speed + 0.004 * (packet % 3))
     assert clock.time_of(packet * 320) == pytest.approx(packet * 320 / LISTEN_RATE / speed, abs=0.003)
     assert clock.jitter_s < 0.012
+
+
+def test_a_word_or_two_waits_longer_unless_it_answers_a_question():
+    sentence = wait("Lock the door.").seconds
+    assert wait("Operator.").seconds > sentence == wait("Monday.", asked=True).seconds
+
+
+def test_no_evidence_makes_the_wait_shorter_than_speakers_often_pause():
+    assert wait("Is the door locked?", 1).seconds == wait("Lock the door.", 1).seconds == SUREST_WAIT_S

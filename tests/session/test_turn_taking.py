@@ -132,7 +132,7 @@ async def test_dictated_digits_stay_one_turn_while_a_question_gets_the_short_wai
         end = await caller.say(QUESTION)
         await caller.settle()
     assert caller.transcripts == [" ".join(groups), QUESTION]
-    assert caller.time_of(events.TurnCommitted, 1) - end < 0.6
+    assert caller.time_of(events.TurnCommitted, 1) - end < 0.7
 
 
 async def test_unbroken_talk_is_cut_into_turns_and_a_later_question_is_answered():

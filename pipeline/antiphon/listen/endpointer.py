@@ -14,19 +14,24 @@ from antiphon.dialog.words import Phrases, Words, beyond, tokens
 from antiphon.settings import TurnSettings
 
 WEIGHTS = {
-    "voice": 0.22,
-    "question": -0.61,
-    "trailing word": 3.32,
-    "unfinished number": 3.24,
-    "introduction": 2.85,
-    "greeting": 1.08,
-    "acknowledgement": 1.67,
+    "voice": 0.23,
+    "question": -0.45,
+    "trailing word": 3.51,
+    "unfinished number": 3.31,
+    "introduction": 2.87,
+    "greeting": 0.5,
+    "acknowledgement": 1.5,
+    "fragment": 0.81,
 }
 SECONDS_PER_LOG_ODDS = 0.4
-NEUTRAL_WAIT_S = 0.75  # with no evidence either way, at the default eagerness
+# Both at the default eagerness.
+NEUTRAL_WAIT_S = 0.7  # with no evidence either way
+SUREST_WAIT_S = 0.65  # about one speaker in twenty goes on within this, however finished they sounded
+PATIENCE_RANGE = 4  # from the most eager to the least
 USUAL_SCORE = 0.75  # from the end-of-turn model; above it the wait shrinks, below it the wait grows
 WHOLE_NUMBER = 10  # digits in a phone number
 NAME_WORDS = 2
+FRAGMENT_WORDS = 2
 
 _YEAR = re.compile(r"(19|20)\d\d")
 _AMOUNT = re.compile(r"([$€£¥]\s?[\d,.]+|\d[.:,]\d+|\d ?[+*/×x] ?\d+|\d\s?[%°])\W*$")
@@ -45,16 +50,30 @@ class Endpointer:
 
     def wait(self, text: str | None, score: float | None, asked: bool = False) -> Wait:
         """`score` is the end-of-turn model's; `asked` says that the assistant has just asked a question."""
-        floor, ceiling = self.settings.min_wait_ms / 1000, self.settings.max_wait_ms / 1000
+        patience, ceiling = _patience(self.settings), self.settings.max_wait_ms / 1000
         if text is None:
             return Wait(ceiling, "no transcript yet")
         shifts = {cue: WEIGHTS[cue] * size for cue, size in evidence(text, score, asked, self.words).items()}
-        patience = 4 ** (0.5 - self.settings.eagerness)
         seconds = patience * (NEUTRAL_WAIT_S + SECONDS_PER_LOG_ODDS * sum(shifts.values()))
         why = ", ".join(
             f"{cue} {patience * SECONDS_PER_LOG_ODDS * shift:+.2f} s" for cue, shift in shifts.items()
         )
-        return Wait(min(max(seconds, floor), ceiling), why or "silence")
+        return Wait(min(max(seconds, shortest_wait_s(self.settings)), ceiling), why or "silence")
+
+
+def shortest_wait_s(settings: TurnSettings) -> float:
+    return max(_patience(settings) * SUREST_WAIT_S, settings.min_wait_ms / 1000)
+
+
+def answering_after(settings: TurnSettings, silence_ms: int) -> TurnSettings:
+    """`settings`, changed so that a turn that sounds finished ends after `silence_ms`."""
+    needed = 0.5 - math.log(max(silence_ms, 1) / 1000 / SUREST_WAIT_S, PATIENCE_RANGE)
+    changes = {
+        "eagerness": min(max(needed, settings.eagerness), 1),
+        "min_wait_ms": silence_ms,
+        "max_wait_ms": max(silence_ms, settings.max_wait_ms),
+    }
+    return settings.model_copy(update=changes)
 
 
 def evidence(text: str, score: float | None, asked: bool, words: Words) -> dict[str, float]:
@@ -83,7 +102,13 @@ def _cues_in(text: str, asked: bool, words: Words) -> tuple[str, ...]:
         return ("greeting",)
     if not asked and not beyond(said, words.acknowledgements | words.answers):
         return ("acknowledgement",)
+    if not asked and len(said) <= FRAGMENT_WORDS:
+        return ("fragment",)  # often a name or a false start
     return ()
+
+
+def _patience(settings: TurnSettings) -> float:
+    return math.pow(PATIENCE_RANGE, 0.5 - settings.eagerness)
 
 
 def _is_unfinished_number(said: tuple[str, ...], text: str, words: Words) -> bool:

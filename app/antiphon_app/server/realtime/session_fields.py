@@ -10,6 +10,7 @@ from antiphon.call.loading import Engines
 from antiphon.call.options import CallOptions, ReplyOptions
 from antiphon.engines.protocols import ToolSpec
 from antiphon.errors import RequestError
+from antiphon.listen.endpointer import answering_after, shortest_wait_s
 from antiphon.settings import Settings
 from antiphon_app.server.realtime import client_events as client
 from antiphon_app.server.realtime.client_events import Json, SessionFields
@@ -124,15 +125,14 @@ class Terms:
         if detection is None:
             return replace(self, options=replace(self.options, detects_turns=False, interruptible=True))
         usual = self.settings.turn
-        floor = detection.silence_duration_ms or usual.min_wait_ms
-        turn = {
-            "eagerness": EAGERNESS.get(detection.eagerness or "auto", usual.eagerness),
-            "min_wait_ms": floor,
-            "max_wait_ms": max(floor, usual.max_wait_ms),
-        }
+        turn = usual.model_copy(
+            update={"eagerness": EAGERNESS.get(detection.eagerness or "auto", usual.eagerness)}
+        )
+        if detection.silence_duration_ms:
+            turn = answering_after(turn, detection.silence_duration_ms)
         options = replace(
             self.options,
-            turn=usual.model_copy(update=turn),
+            turn=turn,
             detects_turns=True,
             auto_reply=detection.create_response is not False,
             interruptible=detection.interrupt_response is not False,
@@ -176,7 +176,10 @@ class Terms:
         waits: Json = (
             {"eagerness": asked.eagerness or "auto"}
             if asked.type == "semantic_vad"
-            else {"silence_duration_ms": options.turn.min_wait_ms, "idle_timeout_ms": asked.idle_timeout_ms}
+            else {
+                "silence_duration_ms": round(1000 * shortest_wait_s(options.turn)),
+                "idle_timeout_ms": asked.idle_timeout_ms,
+            }
         )
         responses = {"create_response": options.auto_reply, "interrupt_response": options.interruptible}
         return {"type": asked.type, **waits, **responses}

@@ -47,7 +47,7 @@ def _in_process(settings: TtsSettings) -> tuple[Fetch, Open]:
         )
     if settings.engine in ("embedded", "sherpa", "kokoro") and settings.reference_audio:
         raise ConfigError(
-            f"tts.reference_audio: this voice cannot clone; set tts.engine to xtts, spark or vllm"
+            "tts.reference_audio: this voice cannot clone; set tts.engine to xtts, spark or vllm"
         )
     match settings.engine:
         case "kokoro":
