@@ -16,7 +16,6 @@ import numpy as np
 
 from antiphon.audio.files import read_audio
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE
-from antiphon.call.options import SPECULATIVE_PAUSE_S
 from antiphon.config import load_settings
 from antiphon.dialog.words import words_for
 from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
@@ -27,7 +26,7 @@ from antiphon.engines.store import ModelStore
 from antiphon.listen.clock import InputClock
 from antiphon.listen.ear import Ear
 from antiphon.listen.endpointer import WEIGHTS, Endpointer, evidence
-from antiphon.listen.listener import PRE_ROLL
+from antiphon.listen.listener import PRE_ROLL, SPECULATIVE_PAUSE_S
 from antiphon.listen.silero import Silero
 from antiphon.listen.vad import VoiceDetector
 

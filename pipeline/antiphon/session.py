@@ -74,7 +74,7 @@ class Session:
         self.items = Items(self._history, self._tools, self._emit)
         self._listener = Listener(
             ear,
-            hearing_for(settings, engines),
+            hearing_for(self.id, settings, engines),
             Endpointer(settings.turn, self._dialog.policy.words),
             self._tasks,
             self._tell,

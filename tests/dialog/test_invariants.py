@@ -32,7 +32,7 @@ class World:
         self.opened, self.closed, self.committed, self.stored = Counter(), Counter(), Counter(), Counter()
 
     def any_policy(self):
-        flags = [self.chance.random() < odds for odds in (0.85, 0.85, 0.3, self.odds_of_interruptible)]
+        flags = [self.chance.random() < odds for odds in (0.85, 0.85, 0.3, 0.7, self.odds_of_interruptible)]
         return Policy(WORDS, *flags, idle_s=self.chance.choice([None, 5]))
 
     def any_fact(self):
@@ -42,7 +42,11 @@ class World:
         take = self.takes.pop(pick([-1, -1, 0])) if self.takes and pick([True, False]) else None
         if take:
             return facts.Transcribed(take, "" if failed else pick(TEXTS), 0.9, failed, backdrop)
-        common = [facts.VoiceStarted(self.chance.random() < 0.2), facts.VoicePaused(), facts.Endpointed()]
+        common = [
+            facts.VoiceStarted(self.chance.random() < 0.2),
+            facts.VoicePaused(self.chance.random() < 0.2),
+            facts.Endpointed(),
+        ]
         rare = [
             facts.CommitRequested(),
             facts.ClearRequested(),

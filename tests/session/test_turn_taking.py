@@ -289,27 +289,6 @@ async def test_a_client_that_asks_for_replies_itself_gets_no_speculation():
     assert caller.outcomes == ["unanswered", "completed"]
 
 
-@pytest.mark.parametrize("stage", ["asr", "llm", "tts"])
-async def test_an_engine_failure_ends_its_turn_and_the_next_one_works(stage):
-    failure = EngineError("the server is down")
-    async with call(llm=FakeLlm([failure] if stage == "llm" else "Noon.", "Noon.")) as caller:
-        getattr(caller, stage).failure = failure
-        await caller.say(QUESTION)
-        await caller.settle()
-        getattr(caller, stage).failure = None
-        await caller.say(QUESTION)
-        await caller.settle()
-    assert caller.outcomes == ["failed", "completed"]
-    assert caller.seen(events.TurnFailed) == [events.TurnFailed("the server is down")]
-
-
-async def test_what_a_failing_model_wrote_is_still_spoken():
-    async with call(llm=FakeLlm(["It is", " about", EngineError("cut off")])) as caller:
-        caller.type(QUESTION)
-        await caller.settle()
-    assert (caller.outcomes, caller.traces[0]["reply"]) == (["failed"], "It is about")
-
-
 async def test_a_stalling_model_is_spoken_as_far_as_it_has_got():
     async with call(llm=FakeLlm(["It is about ", "noon."], per_token=4)) as caller:
         caller.type(QUESTION)

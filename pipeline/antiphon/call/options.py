@@ -12,9 +12,6 @@ from antiphon.listen.listener import Hearing
 from antiphon.messages import Message
 from antiphon.settings import Settings, TurnSettings
 
-SPECULATIVE_PAUSE_S = 0.1
-THRIFTY_PAUSE_S = 0.3
-
 
 @dataclass(frozen=True)
 class ReplyOptions:
@@ -57,16 +54,20 @@ def policy_for(settings: Settings, engines: Engines, options: CallOptions) -> Po
         # A user's own function may act as it writes, so it says whether its work can be thrown away.
         speculate=turn.speculate and getattr(engines.llm, "speculate", True),
         reprompt=bool(turn.reprompt),
+        apologises=bool(settings.faults.apology),
         interruptible=options.interruptible,
         idle_s=options.idle_s if options.auto_reply and options.detects_turns else None,
     )
 
 
-def hearing_for(settings: Settings, engines: Engines) -> Hearing:
+def hearing_for(call_id: str, settings: Settings, engines: Engines) -> Hearing:
     return Hearing(
+        call_id,
         engines.asr,
         engines.turn_model,
         partials=not settings.asr.is_remote if settings.asr.partials is None else settings.asr.partials,
-        pause_s=SPECULATIVE_PAUSE_S if settings.turn.speculate else THRIFTY_PAUSE_S,
+        speculates=settings.turn.speculate,
+        has_own_asr=not settings.asr.is_remote,
+        is_loaded=engines.is_loaded,
         longest_turn_s=settings.turn.max_length_s,
     )

@@ -136,7 +136,12 @@ class Replies:
     async def _run(self, order: effects.BeginReply, work: ReplyWork) -> None:
         structlog.contextvars.bind_contextvars(turn=order.turn)
         wanted = facts.ToolsWanted(order.reply)
-        outcome = await work.run(lambda: self._tell(wanted), order.draft_for, self._script_for(order))
+        if order.misheard:
+            outcome = Outcome.FAILED
+        else:
+            outcome = await work.run(lambda: self._tell(wanted), order.draft_for, self._script_for(order))
+        if outcome is Outcome.FAILED:
+            await work.apologise(self._settings.faults.apology)
         self._tell(facts.ReplyFinished(order.reply, outcome))
 
     async def _run_aside(self, work: ReplyWork) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
 from antiphon import events
@@ -16,6 +16,7 @@ from antiphon.call.spoken_part import SpokenPart, Voice
 from antiphon.call.tool_runs import ToolRuns
 from antiphon.dialog.history import Item
 from antiphon.dialog.machines import Outcome
+from antiphon.engines.job import Voicing
 from antiphon.errors import describe
 from antiphon.messages import Message
 from antiphon.tasks import Signal
@@ -49,7 +50,8 @@ class ReplyWork:
         self._request_id = request_id
         self._unheard: deque[Part] = deque()
         self._rounds: list[Round] = []
-        self._is_playing = self._is_written = self._has_called = self._called_client = False
+        self._is_open = self._is_playing = False
+        self._is_written = self._has_called = self._called_client = False
         self._changed = Signal()
         self._add_part()
 
@@ -89,12 +91,30 @@ class ReplyWork:
             return Outcome.CALLED
         return Outcome.COMPLETED if self.heard else Outcome.EMPTY
 
+    async def apologise(self, apology: str) -> None:
+        """Say that the reply has failed. It is no answer, so it is kept off the timeline's first audio."""
+        if not (apology and self.options.spoken):
+            return
+        await self._changed.until(lambda: self._is_open)
+        while self._unheard:
+            self._end_part(Outcome.FAILED)
+        # In the usual voice, which has it cached, and so can say it while its engine is down.
+        part = self._add_part(Voicing(), Timeline(self._now()))
+        self._place(part)
+        part.has_words = True
+        self._play()
+        span = self.timeline.add("apology", self._now())
+        with suppress(Exception):  # the first failure is the one to report
+            await self._deliver(part, _say(apology))
+            span.end = self._now()
+
     def open_gate(self) -> None:
         options = self.options
         self._emit(events.ReplyStarted(self.id, options.spoken, options.in_history, options.metadata))
         self._place(self.parts[0])
-        self._is_playing = True
+        self._is_open = self._is_playing = True
         self._play()
+        self._changed.notify()
 
     def run_tools(self) -> None:
         round, part = self._rounds[-1], self.parts[-1]
@@ -138,10 +158,16 @@ class ReplyWork:
             ran_out = any(round.ran_out for round in self._rounds)
             self._emit(events.ReplyEnded(self.id, outcome, self.heard, usage, ran_out))
 
-    def _add_part(self) -> Part:
-        shop, voicing = self._shop, self.options.voicing
+    def _add_part(self, voicing: Voicing | None = None, timeline: Timeline | None = None) -> Part:
+        shop = self._shop
         part = (
-            SpokenPart(shop.voice, voicing, shop.line, self.timeline, self._request_id)
+            SpokenPart(
+                shop.voice,
+                voicing or self.options.voicing,
+                shop.line,
+                timeline or self.timeline,
+                self._request_id,
+            )
             if self.options.spoken
             else WrittenPart(shop.line)
         )

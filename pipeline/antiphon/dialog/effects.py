@@ -46,6 +46,7 @@ class BeginReply:
     draft_for: str = ""  # words that are not in history yet
     wordless: bool = False  # the user made only a sound
     greets: bool = False
+    misheard: bool = False  # the recogniser failed, so the reply is an apology
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ class VoiceStarted:
 
 @dataclass(frozen=True)
 class VoicePaused:
-    pass
+    under_load: bool = False  # other callers are waiting, so no reply is begun on a guess
 
 
 @dataclass(frozen=True)

@@ -69,14 +69,14 @@ class Moves:
 
     def store_transcript(self, turn: int, text: str | None) -> None:
         self.emit(do.StoreTranscript(turn, text))
-        self.update(wordless=not text)
+        self.update(wordless=not text, misheard=text is None and turn == self.state.turns)
 
     # Turns
 
     def open_turn(self, source: Source) -> int:
         self.close_unanswered(Outcome.UNANSWERED)
         self.close_calling(Outcome.UNANSWERED)
-        self.update(turns=self.state.turns + 1, wordless=False)
+        self.update(turns=self.state.turns + 1, wordless=False, misheard=False)
         self.emit(do.OpenTurn(self.state.turns, source))
         return self.state.turns
 
@@ -128,7 +128,8 @@ class Moves:
         reply = self.state.reply
         if reply and not reply.begun and not self.state.awaited:
             self.update_reply(begun=True)
-            self.emit(do.BeginReply(reply.id, reply.turn, "", self.state.wordless, reply.greets))
+            state = self.state
+            self.emit(do.BeginReply(reply.id, reply.turn, "", state.wordless, reply.greets, state.misheard))
 
     def run_tools_if_free(self) -> None:
         """Not behind the gate, nor in a pause: the user may be about to take the request back."""

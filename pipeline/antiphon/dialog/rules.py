@@ -37,7 +37,7 @@ def _take_in(moves: Moves, fact: facts.Fact) -> None:
             moves.update_utterance(take=None, text=None, failed=False, refused=False)
         case facts.VoicePaused() if state.floor in (Floor.SPEAKING, Floor.OVERLAP):
             moves.cue_floor(Cue.SILENCE)
-            moves.update_utterance(take=moves.transcribe())
+            moves.update_utterance(take=moves.transcribe(), under_load=fact.under_load)
         case facts.Endpointed() if state.floor is Floor.PAUSING:
             _endpointed(moves)
         case facts.Transcribed() if fact.take in dict(state.awaited):
@@ -135,7 +135,7 @@ def _reason_for_silence(moves: Moves) -> Outcome | None:
 
 def _speculate(moves: Moves) -> None:
     state = moves.state
-    if state.floor is not Floor.PAUSING or state.reply or state.awaited:
+    if state.floor is not Floor.PAUSING or state.reply or state.awaited or moves.utterance.under_load:
         return
     wanted = state.policy.auto_reply and state.policy.speculate and not _reason_for_silence(moves)
     if wanted and moves.utterance.text and moves.utterance.drafts < MOST_DRAFTS:
@@ -148,8 +148,9 @@ def _endpointed(moves: Moves) -> None:
         return  # it may be a bare "stop", so the words come first; the listener will say so again
     if said.text == "":
         moves.drop_utterance()
-        moves.update(wordless=True)
-        silence = silence or (None if policy.reprompt and policy.auto_reply else Outcome.EMPTY)
+        moves.update(wordless=True, misheard=said.failed)
+        has_words_for_it = policy.apologises if said.failed else policy.reprompt and not silence
+        silence = None if has_words_for_it and policy.auto_reply else silence or Outcome.EMPTY
     else:
         moves.commit_utterance()
     if silence:
@@ -166,7 +167,8 @@ def _committed_turn_transcribed(moves: Moves, heard: facts.Transcribed) -> None:
     moves.store_transcript(turn, None if heard.failed else heard.text)
     if heard.failed and moves.state.unanswered == turn:
         moves.close_unanswered(Outcome.FAILED)
-    if heard.failed and moves.state.reply and moves.state.reply.turn == turn:
+    reply = moves.state.reply
+    if heard.failed and reply and reply.turn == turn and not moves.state.policy.apologises:
         moves.end_reply(Outcome.FAILED)
     moves.begin_reply_if_ready()
     _speculate(moves)

@@ -12,6 +12,7 @@ class Policy:
     auto_reply: bool = True
     speculate: bool = True
     reprompt: bool = False
+    apologises: bool = False  # when the recogniser fails
     interruptible: bool = True  # if not, what the user says over a reply is answered after it
     idle_s: float | None = None  # the silence after which the assistant speaks up
 
@@ -28,6 +29,7 @@ class Utterance:
     interrupted: bool = False  # it cut a reply short
     refused: bool = False  # the client has cancelled its reply in advance
     drafts: int = 0
+    under_load: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Dialog:
     unanswered: int | None = None  # a committed turn that the client may yet ask a reply to
     calling: int | None = None  # a turn whose reply called the client's tools, and may yet go on
     wordless: bool = False  # the last committed turn held no words
+    misheard: bool = False  # or could not be transcribed
     owed: Occasion | None = None  # a reply that waits for everyone to be quiet
     hung_up: bool = False
     false_pauses: int = 0

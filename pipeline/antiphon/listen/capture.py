@@ -20,6 +20,7 @@ PARTIAL_EVERY = LISTEN_RATE * 7 // 10
 SETTLE_AFTER = 8 * LISTEN_RATE
 SETTLING_PAUSE = LISTEN_RATE * 3 // 10  # long enough to lie between words
 TURN_MODEL_HEARS = 8 * LISTEN_RATE
+TURN_MODEL_POST_ROLL = LISTEN_RATE // 10  # whenever it is asked, since silence moves its score
 
 log = structlog.get_logger()
 
@@ -45,13 +46,16 @@ class Capture:
         self._pause_spans: list[Span] = []
         self._loop = asyncio.get_running_loop()
 
-    def pause(self) -> None:
+    def pause(self, shed: bool) -> None:
         self.paused_at = self._loop.time()
         self.timeline.add("speech", self._stretch_began, max(self._stretch_began, self.timeline.origin))
         self._pause_spans = [self.timeline.add("pause", self.timeline.origin, self.paused_at)]
+        if shed:
+            self._pause_spans[0].notes["shed"] = True
 
     def ask(self, turn_model: TurnModel) -> None:
-        audio = self._ear.cut(max(self.start, self._ear.position - TURN_MODEL_HEARS), self._ear.position)
+        end = self.voice_end + TURN_MODEL_POST_ROLL
+        audio = self._ear.cut(max(self.start, end - TURN_MODEL_HEARS), end)
         self.weighing.append(self._tasks.spawn(self._score(turn_model, audio)))
 
     def go_on(self, voice_start: int, keep_takes: bool) -> None:
@@ -133,7 +137,7 @@ class Capture:
         span = self.timeline.add("turn_model", self._loop.time())
         self._pause_spans.append(span)
         try:
-            with working_on(Job(lambda: Urgency.WAITING)):
+            with working_on(Job(lambda: Urgency.WAITING, self.request_id)):
                 score = await model.score(audio)
         except Exception as error:
             log.warning("the end-of-turn model failed", reason=describe(error))

@@ -11,7 +11,7 @@ from antiphon.engines.job import Urgency
 from antiphon.engines.protocols import Asr, Transcript, TurnModel
 from antiphon.listen.capture import Capture
 from antiphon.listen.ear import Ear
-from antiphon.listen.endpointer import Endpointer
+from antiphon.listen.endpointer import Endpointer, shortest_wait_s
 from antiphon.listen.vad import Voiced
 from antiphon.tasks import Tasks
 
@@ -22,15 +22,23 @@ STALL_S = 0.25  # a packet this late is noted in the trace
 DEAD_MICROPHONE_S = 4.0
 HASTE_S = 0.25
 
+# The silence after which transcription starts.
+SPECULATIVE_PAUSE_S = 0.1
+THRIFTY_PAUSE_S = 0.3
+TURN_MODEL_TAKES_S = 0.2  # with room for a queue
+
 
 @dataclass(frozen=True)
 class Hearing:
     """How one call is listened to."""
 
+    call_id: str
     asr: Asr
     turn_model: TurnModel | None
     partials: bool
-    pause_s: float  # the silence after which transcription starts
+    speculates: bool
+    has_own_asr: bool  # the recogniser runs in this process
+    is_loaded: Callable[[], bool]
     longest_turn_s: float
 
 
@@ -58,6 +66,8 @@ class Listener:
         self._show_partial = show_partial
         self._backdrop = backdrop
         self._was_asked = False
+        self._pause_s = 0.0  # into the present pause, when work on it began
+        self._owes_score = False
         self._loop = asyncio.get_running_loop()
 
     async def hear(self, samples: Samples) -> None:
@@ -110,6 +120,7 @@ class Listener:
 
     def _begin(self, start: int) -> Capture:
         self._capture = Capture(self.ear, self._hearing.asr, self._tasks, start, self._loop.time())
+        self._capture.request_id = self._hearing.call_id
         return self._capture
 
     def _advance(self, voiced: Voiced | None) -> None:
@@ -148,22 +159,46 @@ class Listener:
             self._force_end(capture, "the turn reached turn.max_length_s")
         elif self.ear.detector.stirring:
             return
-        elif capture.paused_at is None and silence_s >= self._hearing.pause_s:
-            self._pause(capture)
         elif capture.paused_at is not None:
             self._weigh(capture, silence_s)
-        elif self._is_turn and self._hearing.partials and capture.is_due_a_partial:
+        elif silence_s >= THRIFTY_PAUSE_S or (silence_s >= SPECULATIVE_PAUSE_S and self._can_work_ahead()):
+            self._pause(capture)
+        elif (
+            self._is_turn
+            and self._hearing.partials
+            and capture.is_due_a_partial
+            and not self._hearing.is_loaded()
+        ):
             capture.take(Urgency.PARTIAL, False, lambda _: self._share(capture))
 
+    def _can_work_ahead(self) -> bool:
+        """Under load only a verdict on an interruption is worth starting early, since that is heard."""
+        return self._hearing.speculates and not (self._is_turn and self._is_asr_crowded())
+
+    def _is_asr_crowded(self) -> bool:
+        return self._hearing.has_own_asr and self._hearing.is_loaded()
+
     def _pause(self, capture: Capture) -> None:
-        capture.pause()
+        is_crowded = self._is_asr_crowded()
+        capture.pause(shed=is_crowded)
         self._was_asked = self._backdrop().asked
-        self._tell(facts.VoicePaused())
-        if self._hearing.turn_model:  # second, so that transcription is first in the queue
+        self._pause_s = (self.ear.position - capture.voice_end) / LISTEN_RATE
+        self._owes_score = self._hearing.turn_model is not None
+        self._tell(facts.VoicePaused(under_load=is_crowded))
+        # Our own recogniser leaves a core free now, and the language model will want them all later.
+        if self._hearing.has_own_asr and not is_crowded and self._is_turn:
+            self._ask_turn_model(capture)
+
+    def _ask_turn_model(self, capture: Capture) -> None:
+        if self._owes_score and self._hearing.turn_model:
+            self._owes_score = False
             capture.ask(self._hearing.turn_model)
 
     def _weigh(self, capture: Capture, silence_s: float) -> None:
-        known = all(task.done() for task in capture.weighing)
+        # Asked as late as it can be, since most pauses are over before its answer matters.
+        if self._is_turn and silence_s >= shortest_wait_s(self.endpointer.settings) - TURN_MODEL_TAKES_S:
+            self._ask_turn_model(capture)
+        known = not self._owes_score and all(task.done() for task in capture.weighing)
         wait = self.endpointer.wait(capture.text if known else None, capture.score, self._was_asked)
         if self._is_turn and self.detects_turns and silence_s >= wait.seconds:
             capture.timeline.notes.update(endpoint_wait_ms=round(wait.seconds * 1000), endpoint_why=wait.why)
@@ -188,7 +223,7 @@ class Listener:
         """Audio that comes faster than it was spoken waits at each pause, so that it makes the same turns."""
         capture = self._capture
         if capture and capture.paused_at is not None and capture.weighing:
-            silence_s = (self.ear.position - capture.voice_end) / LISTEN_RATE - self._hearing.pause_s
+            silence_s = (self.ear.position - capture.voice_end) / LISTEN_RATE - self._pause_s
             if silence_s - (self._loop.time() - capture.paused_at) > HASTE_S:
                 await asyncio.wait(capture.weighing)
 
