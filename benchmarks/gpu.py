@@ -51,9 +51,7 @@ async def time_the_voice(settings, steps, repeats):
                 texts = [OPENINGS[(repeat + call) % len(OPENINGS)] for call in range(calls)]
                 times += await asyncio.gather(*(first_packet_ms(voice.engine, text) for text in texts))
             p50, p95 = np.percentile(times, [50, 95])
-            print(
-                f"{voice.model} on {voice.device}, {calls} at once: first packet {p50:.0f} ms, p95 {p95:.0f} ms"
-            )
+            print(f"first packet on {voice.device}, {calls} at once: p50 {p50:.0f} ms, p95 {p95:.0f} ms")
 
 
 def card_megabytes():

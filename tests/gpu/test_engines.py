@@ -54,4 +54,4 @@ async def test_the_profile_answers_on_the_gpu_with_no_library_path(scheduler, tm
     assert result.returncode == 0, result.stderr
     turn = json.loads(result.stdout)
     assert "France" in turn["transcript"] and turn["reply"] == "It is Paris."
-    assert [turn["trace"]["engines"][stage]["device"] for stage in ("asr", "tts")] == ["cuda", "cuda"]
+    assert [turn["trace"]["setup"][stage]["device"] for stage in ("asr", "tts")] == ["cuda", "cuda"]

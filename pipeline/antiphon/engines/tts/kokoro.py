@@ -13,7 +13,7 @@ import numpy as np
 from antiphon.audio.pcm import silence
 from antiphon.engines.cuda import SHARING, Placement, choose_device
 from antiphon.engines.job import current_job
-from antiphon.engines.onnx_session import cuda_obstacle, reason_in, open_session
+from antiphon.engines.onnx_session import cuda_obstacle, open_session, reason_in
 from antiphon.engines.opening import Opened, Resources, aside
 from antiphon.engines.protocols import Speech, Tts, WordEnd
 from antiphon.engines.scheduler import Scheduler
