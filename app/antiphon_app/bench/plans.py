@@ -14,7 +14,7 @@ from antiphon.settings import Settings
 from antiphon.speak.text.presets import PRESETS
 from antiphon_app.bench import plots, tables
 from antiphon_app.bench.caller import Target
-from antiphon_app.bench.chunks import TEXTS, Chunks
+from antiphon_app.bench.chunks import TEXTS, Chunks, Size
 from antiphon_app.bench.clips import Clip, read_clips
 from antiphon_app.bench.figures import Figures
 from antiphon_app.bench.load import Load
@@ -26,7 +26,7 @@ from antiphon_app.terminal.dialling import call_url
 EMBEDDED_STEPS = (1, 2, 3, 4, 6)
 REMOTE_STEPS = (1, 10, 20, 30, 45, 60)
 LOAD_RECORDINGS = 50
-SIZES = (1, 2, 4, 8, 16, 32, 60, *PRESETS)
+SIZES: tuple[Size, ...] = (1, 2, 4, 8, 16, 32, 60, *PRESETS)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from matplotlib import rc_context
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -68,23 +68,24 @@ def draw_single(figure: Figure, figures: Figures) -> None:
 
 
 def draw_sweep(figure: Figure, figures: Figures) -> None:
-    figure.set_size_inches(8, 5.5)
+    figure.set_size_inches(10, 5)
     axes, rows = figure.subplots(), figures["sweep"]
-    _title(figure, "The wait against cut-ins, by eagerness")
-    cut_ins = _shares(rows, "cut_ins")
-    for rank in ("p95", "p50"):
-        axes.plot(cut_ins, _of(rows, "first_audio_ms", rank), color=RANKS[rank], label=rank)
-    for row, share in zip(rows, cut_ins, strict=True):
-        faults = [f"{row[name]} {name}" for name in ("unanswered", "underruns") if row[name]]
-        label = str(row["eagerness"]) + (f" ({', '.join(faults)})" if faults else "")
-        axes.annotate(
-            label, (share, row["first_audio_ms"]["p50"] or 0), (7, 5), textcoords="offset points", fontsize=9
-        )
+    _title(figure, f"The wait against cut-ins, over {counted(rows[0]['turns'], 'turn')} at each eagerness")
+    cut_ins, p50, p95 = (
+        _shares(rows, "cut_ins"),
+        *(_of(rows, "first_audio_ms", rank) for rank in ("p50", "p95")),
+    )
+    axes.plot(cut_ins, p50, color=GREY, lw=1, marker="")
+    for index, row in enumerate(rows):
+        colour, share = colormaps["viridis"](index / len(rows)), cut_ins[index]
+        label = f"{row['eagerness']}: {row['unanswered']} unanswered, {counted(row['underruns'], 'underrun')}"
+        axes.plot([share, share], [p50[index], p95[index]], ":_", color=colour, markersize=10)
+        axes.plot(share, p50[index], "o", color=colour, markersize=8, label=label)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     widest = max(0.05, *cut_ins)
-    axes.set_xlim(-0.03 * widest, 1.25 * widest)
-    title = f"{rows[0]['turns']} turns at each; unanswered turns and underruns are named where there were any"
-    _finish(axes, title, "turns cut into", "first audio, ms")
+    axes.set_xlim(-0.04 * widest, 1.1 * widest)
+    _finish(axes, "A dot is p50, and its bar reaches p95", "turns cut into", "first audio, ms")
+    axes.legend(title="Eagerness", alignment="left", loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def draw_load(figure: Figure, figures: Figures) -> None:
@@ -134,8 +135,9 @@ def draw_chunks(figure: Figure, figures: Figures) -> None:
     figure.set_size_inches(11, 1.6 + 0.32 * len(rows))
     seconds = min(_of(rows, "audio_ms")) / 1000
     _title(figure, f"Chunk size: first packet against total time and underruns, on {seconds:.0f} s of speech")
-    names = [counted(size, "word") if isinstance(size := row["size"], int) else size for row in rows]
-    colours = [TEAL if isinstance(row["size"], int) else BLUE for row in rows]
+    sizes = [row["size"] for row in rows]
+    names = [counted(size, "word") if isinstance(size, int) else size for size in sizes]
+    colours = [TEAL if isinstance(size, int) else BLUE for size in sizes]
     *times, dry = figure.subplots(1, 3, sharey=True)
     for axes, name, title in zip(
         times, ("first_packet_ms", "total_ms"), ("First packet", "Total"), strict=True
