@@ -36,6 +36,7 @@ def local_ray() -> Iterator[None]:
                 num_cpus=cpu_quota(),
                 include_dashboard=False,
                 object_store_memory=OBJECT_STORE_BYTES,
+                log_to_driver=False,
                 logging_level=logging.WARNING,
             )
     except Exception as error:  # Ray raises a bare one

@@ -1,6 +1,7 @@
 """Deploys the stages on the Ray that this process started."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -28,12 +29,19 @@ def deployed(stages: Sequence[str], settings: Settings, scale: Scale) -> Iterato
         targets = [serve.RunTarget(application(s, settings, scale), s, ROUTES[s], QUIET) for s in stages]
         try:
             serve.run_many(targets)
-        except RuntimeError as error:  # it holds the replica's whole traceback
-            reason = str(error).strip().splitlines()[-1].removeprefix("antiphon.errors.")
-            raise ModelError(f"a replica did not start: {reason}") from None
+        except RuntimeError as error:
+            raise ModelError(f"a replica did not start: {_why_not_started() or error}") from None
         yield
     finally:
         serve.shutdown()  # type: ignore[no-untyped-call]
+
+
+def _why_not_started() -> str | None:
+    """Ray keeps the replica's whole traceback, which ends with our one line."""
+    apps = serve.status().applications.values()
+    messages = "\n".join(deployment.message for app in apps for deployment in app.deployments.values())
+    lines = re.findall(r"^[\w.]*Error: (.+)", messages, re.MULTILINE)
+    return lines[-1] if lines else None
 
 
 def _fitted(scale: Scale, devices: Sequence[str]) -> Scale:

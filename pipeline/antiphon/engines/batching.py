@@ -74,18 +74,15 @@ class Batcher(Generic[In, Out]):
         for request in batch:
             request.job.notes["batch_size"] = len(batch)
             add_to(request.job.notes, "queued_ms", (now() - request.asked_at) * 1000)
-        outcomes: Sequence[Out | Exception]
         try:
             with working_on(Job(lambda: min(r.job.urgency() for r in batch), batch[0].job.request_id)):
-                outcomes = await self._run([request.item for request in batch])
+                results = await self._run([request.item for request in batch])
+            for request, result in zip(batch, results, strict=True):
+                if not request.result.done():
+                    request.result.set_result(result)
         except Exception as error:
-            outcomes = [error] * len(batch)
-        for request, outcome in zip(batch, outcomes, strict=True):
-            if request.result.cancelled():
-                continue
-            if isinstance(outcome, Exception):
-                request.result.set_exception(outcome)
-            else:
-                request.result.set_result(outcome)
+            for request in batch:
+                if not request.result.done():
+                    request.result.set_exception(error)
         for request in self._waiting:
             request.job.alive_at = now()
