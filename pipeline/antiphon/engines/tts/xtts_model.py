@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+import transformers
 from TTS.tts.configs.xtts_config import XttsConfig
 from TTS.tts.models.xtts import Xtts
 
@@ -157,6 +158,7 @@ def _embed(gpt: torch.nn.Module, tokens: list[int]) -> torch.Tensor:
 
 
 def _load(folder: Path, config: XttsConfig, runtime: Runtime) -> Xtts:
+    transformers.logging.set_verbosity_error()  # it warns of GPT-2's token ids, which XTTS does not use
     xtts = Xtts(config)
     xtts.load_checkpoint(config, checkpoint_dir=folder)
     xtts.requires_grad_(False)
