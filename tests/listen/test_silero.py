@@ -8,7 +8,7 @@ import pytest
 
 from antiphon.audio.resample import resample
 from antiphon.errors import ModelError
-from antiphon.listen.silero import WINDOW, Silero
+from antiphon.listen.silero import WINDOW, Silero, _Stream
 from antiphon.listen.vad import VoiceDetector
 from tests.support.real_models import steady_voice
 from tests.support.recordings import recordings
@@ -112,3 +112,20 @@ async def test_synthetic_speech_is_heard_after_a_louder_voice(silero, scheduler)
     found = listen(silero, request, quiet(1), answer * np.float32(10 ** (-15 / 20)), quiet(0.5))
     assert found[0][0] < 0.15
     assert found[-1][0] == pytest.approx(len(request) / RATE + 1, abs=0.15)
+
+
+def test_a_still_room_rests_the_model_and_the_first_sound_wakes_it():
+    class Counting:
+        runs = 0
+
+        def run(self, _, feed):
+            self.runs += 1
+            return np.zeros(1), feed["h"], feed["c"]
+
+    model = Counting()
+    stream, hiss = _Stream(model), np.random.default_rng(0).normal(0, 5e-4, (300, WINDOW)).astype(np.float32)
+    for window in hiss:
+        stream(window)
+    rested = model.runs
+    stream(hiss[0] + 1e-3 * np.sin(np.arange(WINDOW, dtype=np.float32) * 0.2))
+    assert rested < 30 and model.runs == rested + 1

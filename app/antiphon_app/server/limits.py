@@ -13,7 +13,7 @@ MOST_UNREAD = 4 * 2**20  # a minute of speech, on top of what the network holds
 LAST_TURN_S = 15  # how long before the server closes that a call is ended at its next silence
 LAST_REPLY_S = 5  # how long a turn may outlast the call's length
 BETWEEN_TURNS_S = 0.3  # a shorter quiet may be a client that is about to ask for its answer
-CHECK_EVERY_S = 0.05
+CHECK_EVERY_S = 0.15
 
 POLICY_VIOLATION, SERVICE_RESTART = 1008, 1012  # WebSocket close codes
 

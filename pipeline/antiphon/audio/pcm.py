@@ -22,7 +22,10 @@ def from_pcm16(data: bytes) -> Samples:
 
 
 def to_pcm16(samples: Samples) -> bytes:
-    return np.clip(np.rint(samples * 32768), -32768, 32767).astype("<i2").tobytes()
+    scaled = np.rint(samples * 32768)
+    return (
+        np.minimum(np.maximum(scaled, -32768), 32767).astype("<i2").tobytes()
+    )  # np.clip takes twice as long
 
 
 def to_wav(samples: Samples, rate: int) -> bytes:

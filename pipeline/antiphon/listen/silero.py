@@ -21,6 +21,12 @@ PEAK_DECAY = 0.97  # per window: 8 dB a second
 NO_SPEECH = 0.1
 MEMORY_DECAY = 0.9  # per window without speech
 
+# The model is half of what a call costs, and in a still room it has nothing to say.
+STILL_WINDOWS = 12
+LOUDEST_STILL_POWER = 2 * WINDOW * 10 ** (-55 / 10)  # above this, soft speech can hide in the noise
+STIR = 1.5  # times the room's power
+COMB = 8  # a difference across this many samples keeps a voice, and drops hum and rumble
+
 
 class Silero:
     """Loaded once and shared by all calls."""
@@ -39,19 +45,31 @@ class _Stream:
         self._context = silence(CONTEXT)
         self._hidden = self._cell = np.zeros((1, 1, 128), np.float32)
         self._last_sample = silence(1)
-        self._peak = 0.0
+        self._peak = self._room_power = self._probability = 0.0
+        self._still_windows = 0
 
     def __call__(self, window: Samples) -> float:
         samples = np.concatenate([self._context, self._condition(window)])
         self._context = samples[-CONTEXT:]
-        output, self._hidden, self._cell = self._session.run(
-            None, {"input": samples[None], "h": self._hidden, "c": self._cell}
-        )
-        probability = float(output.item())
-        if probability < NO_SPEECH:
+        if not self._is_still(window):
+            output, self._hidden, self._cell = self._session.run(
+                None, {"input": samples[None], "h": self._hidden, "c": self._cell}
+            )
+            self._probability = float(output.item())
+        if self._probability < NO_SPEECH:
             # The model grows used to a voice and then doubts a quieter one, unless it is made to forget.
             self._cell *= MEMORY_DECAY
-        return probability
+        return self._probability
+
+    def _is_still(self, window: Samples) -> bool:
+        """Whether this is more of a faint, steady sound in which the model has been hearing no speech."""
+        combed = window[COMB:] - window[:-COMB]
+        power = float(combed @ combed)
+        if self._probability >= NO_SPEECH or power > min(STIR * self._room_power, LOUDEST_STILL_POWER):
+            self._still_windows = 0
+        self._still_windows += 1
+        self._room_power += (power - self._room_power) / min(self._still_windows, 4 * STILL_WINDOWS)
+        return self._still_windows > STILL_WINDOWS
 
     def _condition(self, window: Samples) -> Samples:
         """Brighten and level the sound: the model is slow to believe in a boomy or faint voice."""

@@ -5,7 +5,7 @@ from collections import deque
 
 from antiphon.notes import Notes
 
-PULSE_S = 0.025
+PULSE_S = 0.05
 
 
 class Vitals:
