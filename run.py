@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> int:
         sys.exit("Antiphon needs Python 3.11 or later.")
     testing = arguments[:1] == ["test"]
     install("[dev]" if testing else "")
-    if "gpu" in arguments and shutil.which("nvidia-smi"):
+    if {"gpu", "--config=gpu"} & set(arguments) and shutil.which("nvidia-smi"):
         install("[gpu]")  # second, or ONNX Runtime's CPU build would overwrite its GPU build
     if testing:
         return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)

@@ -16,6 +16,7 @@ from pydantic_core import ErrorDetails
 
 from antiphon.errors import ConfigError
 from antiphon.settings import Settings, WordSettings
+from antiphon.settings.tools import McpSettings
 
 ENV_PREFIX = "ANTIPHON_"
 
@@ -37,6 +38,8 @@ def _settings_in(model: type[BaseModel], above: Key) -> Iterator[tuple[Key, obje
 
 
 _TYPES = dict(_settings_in(Settings, ()))
+# Tables whose entries the user names, and what each entry holds.
+_ENTRIES: dict[Key, type[BaseModel]] = {("turn", "words"): WordSettings, ("tools", "mcp"): McpSettings}
 
 
 def load_settings(
@@ -117,14 +120,11 @@ def _parse(key: Key, text: str) -> object:
     """Text stays text, even `123`, unless the setting holds a list or a table."""
     setting = next((key[:end] for end in range(1, len(key) + 1) if key[:end] in _TYPES), key)
     holder, within = get_origin(_TYPES.get(setting)), key[len(setting) :]
-    is_word_list = setting == ("turn", "words") and len(within) == 2
-    is_list = (
-        holder is tuple
-        or is_word_list
-        or (setting == ("tools", "mcp") and within[1:] in (("args",), ("only",)))
-    )
+    if len(within) > 1 and setting in _ENTRIES:
+        of_entry = dict(_settings_in(_ENTRIES[setting], ()))
+        holder, within = get_origin(of_entry.get(within[1:2])), within[2:]
     value = _literal(text)
-    if is_list:
+    if holder is tuple:
         return (
             value if isinstance(value, list) else [part.strip() for part in text.split(",") if part.strip()]
         )
@@ -153,7 +153,8 @@ def _explain(error: ErrorDetails, given: list[tuple[Key, object, str]]) -> str:
 
 
 def _suggestion(key: Key) -> str:
-    known = [*_TYPES, *((*key[:3], name) for name in WordSettings.model_fields if len(key) == 4)]
+    entry = _ENTRIES.get(key[:2])
+    known = [*_TYPES, *((*key[:3], name) for name in (entry.model_fields if entry else ()))]
     names = [".".join(other) for other in known]
     close = difflib.get_close_matches(".".join(key).lower(), names, n=1, cutoff=0.7)
     close = close or [name for name in names if name.endswith(f".{key[-1]}")]

@@ -16,6 +16,6 @@ def open_observers(settings: TraceSettings) -> Iterator[list[Callable[[Record], 
     try:
         from antiphon_app.exports.otlp import OtlpExport
     except ImportError:
-        raise ConfigError("traces.otlp_endpoint needs OpenTelemetry; pip install 'antiphon[otel]'") from None
+        raise ConfigError("traces.otlp_endpoint needs OpenTelemetry; pip install '.[otel]'") from None
     with closing(OtlpExport(settings.otlp_endpoint, settings.text)) as export:
         yield [export.observe]
