@@ -94,7 +94,7 @@ def draw_load(figure: Figure, figures: Figures) -> None:
     steps, bend = figures["steps"], figures["bend"]
     calls = _of(steps, "calls")
     verdict = f"bends at {bend['calls']} calls" if bend else f"no bend up to {calls[-1]} calls"
-    verdict = verdict if bend or len(steps) > 1 else counted(calls[0], "call")
+    verdict = verdict if bend or len(steps) > 1 else counted(steps[0]["calls"], "call")
     lagging = [str(step["calls"]) for step in steps if is_lagging(step)]
     _title(
         figure, f"Under load: {verdict}" + f" (the callers lagged at {', '.join(lagging)})" * bool(lagging)
