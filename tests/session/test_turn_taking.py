@@ -9,7 +9,7 @@ import pytest
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE, silence
 from antiphon.call.options import ReplyOptions
-from antiphon.errors import EngineError, RequestError
+from antiphon.errors import RequestError
 from tests.support.caller import call
 from tests.support.fakes import FakeAsr, FakeLlm, FakeTts, FakeTurnModel
 

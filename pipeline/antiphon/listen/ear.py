@@ -8,7 +8,7 @@ import numpy as np
 
 from antiphon.audio.echo import EchoGuard
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples, silence
-from antiphon.audio.resample import Resampler
+from antiphon.audio.resample import CallToListen
 from antiphon.listen.clock import InputClock
 from antiphon.listen.vad import FRAME, Voiced, VoiceDetector
 from antiphon.trace.recorder import Recorder
@@ -30,10 +30,10 @@ class Ear:
         self.last_onset = 0.0  # when the latest stretch of voice began
         self._guard = guard
         self._recorder = recorder
-        self._microphone = Resampler(CALL_RATE, LISTEN_RATE)
+        self._microphone = CallToListen()
         self._unframed = silence(0)
         self._tape: deque[Samples] = deque()
-        self._loudspeaker = Resampler(CALL_RATE, LISTEN_RATE)
+        self._loudspeaker = CallToListen()
         self._played_to = self._recorded_to = 0
 
     def hear(self, samples: Samples, now: float) -> Iterator[Voiced | None]:
@@ -71,7 +71,7 @@ class Ear:
     def played(self, samples: Samples, after_gap: bool, heard_at: float) -> None:
         """The client is about to play this. After a gap, `heard_at` says when that could first come back."""
         if after_gap:
-            self._loudspeaker = Resampler(CALL_RATE, LISTEN_RATE)
+            self._loudspeaker = CallToListen()
             self._played_to = self.clock.sample_at(heard_at)
             self._recorded_to = _at_call_rate(self._played_to)
         if self._recorder:

@@ -75,7 +75,7 @@ class Listener:
             for count, voiced in enumerate(self.ear.hear(samples[at : at + CALL_RATE], self._loop.time())):
                 self._advance(voiced)
                 await self._let_evidence_catch_up()
-                if count % 10 == 1:
+                if count % 10 == 9:
                     await asyncio.sleep(0)  # a burst of audio must not hold up other calls
         if self._capture and (late_s := self.ear.clock.lateness_s) > STALL_S:
             self._capture.timeline.keep_highest("input_stall_ms", late_s * 1000)

@@ -74,10 +74,9 @@ class EchoGuard:
         return frame, level_db(frame) + 6 if self._suspect else NO_ECHO_DB
 
     def _search(self) -> None:
-        played = self._playback.read(self._now - WINDOW - EARLIEST, WINDOW)
-        if self._first_sound is None and level_db(played) > _AUDIBLE_DB:
+        if self._first_sound is None and level_db(self._soon_played(WINDOW)) > _AUDIBLE_DB:
             self._first_sound = self._now
-        scores = self._finder.push(self._heard, played)
+        scores = self._finder.push(self._heard, self._soon_played)
         best, delay = scores.max(), int(DELAYS[scores.argmax()])
         self._suspect = bool(best > _LIKELY)
         if self._separator is None or self._delay is None:
@@ -97,6 +96,9 @@ class EchoGuard:
                 self._separator = None
                 if not self._confirmed:
                     self._delay = None
+
+    def _soon_played(self, count: int) -> Samples:
+        return self._playback.read(self._now - EARLIEST - count, count)
 
     def _start_separating(self, delay: int) -> None:
         self._separator = Separator(self._playback.read(self._now - FRAME - delay + LEAD - HISTORY, HISTORY))

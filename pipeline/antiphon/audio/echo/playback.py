@@ -33,10 +33,10 @@ class Playback:
 
     def read(self, at: int, count: int) -> Samples:
         out = silence(count)
-        for start, samples in self._pieces:
-            if start >= at + count:
+        for start, samples in reversed(self._pieces):  # most reads are of the newest
+            if start + len(samples) <= at:
                 break
-            if start + len(samples) > at:
+            if start < at + count:
                 part = samples[max(0, at - start) : at + count - start]
                 out[max(0, start - at) :][: len(part)] = part
         return out
