@@ -78,7 +78,7 @@ class Session:
             Endpointer(settings.turn, self._dialog.policy.words),
             self._tasks,
             self._tell,
-            lambda text, stable: self._turns.show_partial(text, stable),
+            self._heard_so_far,
             self._replies.backdrop,
         )
         self._turns: Turns = Turns(self._tracing, self._listener, self._history, self._emit)
@@ -202,6 +202,10 @@ class Session:
         self._events.put_nowait(event)
         for watcher in self.watchers:
             watcher(event)
+
+    def _heard_so_far(self, text: str, stable: str) -> None:
+        self._turns.show_partial(text, stable)
+        self._replies.read_ahead(stable)
 
     async def _greet(self) -> None:
         await asyncio.sleep(GREETING_DELAY_S)

@@ -93,3 +93,11 @@ def test_promtool_finds_nothing_wrong(ready):
         [promtool, "check", "metrics"], input=text, capture_output=True, text=True, timeout=30
     )
     assert (checked.returncode, checked.stderr) == (0, "")
+
+
+def test_a_greeting_is_a_turn_but_not_a_wait():
+    found = samples(scrape(record(tts=3, fields={"source": "greeting"}), record(2, llm=700)))
+    assert (found["antiphon_turns_total", "completed"], found["antiphon_first_audio_seconds_count",]) == (
+        2,
+        1,
+    )

@@ -334,3 +334,18 @@ async def test_each_delay_is_charged_to_its_stage_and_the_stages_sum_to_the_wait
     assert trace["stages"] == pytest.approx(expected, abs=25)
     assert sum(trace["stages"].values()) == pytest.approx(trace["first_audio_ms"], abs=0.01)
     assert trace["first_audio_ms"] == pytest.approx(wait_after(caller, end) * 1000, abs=20)
+
+
+async def test_a_model_that_can_reads_a_long_turn_s_settled_words_while_it_is_spoken():
+    class Reader(FakeLlm):
+        read = ()
+
+        async def prefill(self, messages, tools=()):
+            self.read += (messages[-1].text,) * (messages[-1].role == "user")
+
+    said = "Please find me a train to Leeds on Friday that leaves after six."
+    async with call("asr.partials=true", llm=Reader()) as caller:
+        await caller.say(said, 4)
+        await caller.settle()
+    assert len(caller.llm.read) >= 2 and all(said.startswith(start) for start in caller.llm.read)
+    assert (caller.outcomes, caller.llm.last_prompt) == (["completed"], [("user", said)])

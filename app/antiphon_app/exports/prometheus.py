@@ -63,7 +63,7 @@ class TurnMetrics:
         fell_back = {ENGINE_OF_SPAN.get(span.name) for span in turn.spans if span.notes.get("fallback")}
         for engine in fell_back.intersection(ENGINES):
             self._fallbacks.labels(engine).inc()
-        if turn.first_audio_ms is not None:
+        if turn.first_audio_ms is not None and turn.was_waited_for:
             self._first_audio.observe(turn.first_audio_ms / 1000)
         elif turn.outcome == "interrupted":
             self._cut_in.inc()

@@ -116,7 +116,7 @@ class _Tally:
         for name, values in self._metrics.items():
             if (value := turn.metrics.get(name)) is not None and is_number(value):
                 values.append(value)
-        if turn.first_audio_ms is not None:
+        if turn.first_audio_ms is not None and turn.was_waited_for:
             self._add_heard(turn, turn.first_audio_ms)
         elif turn.outcome == "interrupted":
             self._cut_in += 1

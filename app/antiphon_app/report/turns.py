@@ -72,6 +72,11 @@ class Turn(msgspec.Struct, gc=False):
         return min(times), max(times)
 
     @property
+    def was_waited_for(self) -> bool:
+        """False where the assistant spoke first, which would flatter a summary of waits."""
+        return self.source not in ("greeting", "tool", "timeout")
+
+    @property
     def ran_dry(self) -> bool:
         return bool(self.metrics.get("underruns") or self.metrics.get("client_underruns"))
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 import structlog
@@ -14,7 +14,7 @@ from antiphon.dialog.history import History, history_of
 from antiphon.dialog.prompt import Prompt, count_tokens, estimate_tokens
 from antiphon.engines.job import Job, Urgency, adopt_job, working_on
 from antiphon.engines.protocols import Prefills, ToolSpec
-from antiphon.errors import ContextOverflowError
+from antiphon.errors import ContextOverflowError, EngineError
 from antiphon.messages import ToolCall
 from antiphon.notes import Notes
 from antiphon.settings import LlmSettings
@@ -97,11 +97,13 @@ class Conversation:
                 history.shrink_below(round.prompt_tokens)
         whole.end = now()
 
-    async def prepare_next_turn(self, options: ReplyOptions) -> None:
-        prompt, tools = self._prompt(self.history, options, fill=IDLE_FILL)
+    async def prepare_next_turn(self, options: ReplyOptions, request_id: str, so_far: str = "") -> None:
+        """`so_far` is the start of what the user is saying."""
+        prompt, tools = self._prompt(self.history, options, so_far, fill=1 if so_far else IDLE_FILL)
         llm = self._engines.llm
         if isinstance(llm, Prefills) and prompt.messages and not self.history.unanswered:
-            with working_on(Job(lambda: Urgency.PARTIAL)):
+            # A failure is left for the reply to meet, which knows what to do about it.
+            with working_on(Job(lambda: Urgency.PARTIAL, request_id)), suppress(EngineError):
                 await llm.prefill(prompt.messages, tools)
 
     def tools_for(self, options: ReplyOptions) -> Sequence[ToolSpec]:

@@ -74,8 +74,18 @@ class Replies:
         while len(self._ledgers) > LEDGERS_KEPT:
             del self._ledgers[next(iter(self._ledgers))]
         if outcome is Outcome.COMPLETED:
-            self._preparing = self._tasks.spawn(self._shop.conversation.prepare_next_turn(self.options))
+            self._prepare()
         return work
+
+    def read_ahead(self, stable: str) -> None:
+        """Let our own model read the settled words of a turn in progress, so that few are left at its end."""
+        is_free = self.live is None and (self._preparing is None or self._preparing.done())
+        if stable and is_free and self._settings.turn.speculate and not self._settings.llm.is_remote:
+            self._prepare(stable)
+
+    def _prepare(self, so_far: str = "") -> None:
+        reading = self._shop.conversation.prepare_next_turn(self.options, self._call_id, so_far)
+        self._preparing = self._tasks.spawn(reading)
 
     def begin_aside(self, options: ReplyOptions) -> None:
         """It takes nobody's turn, so turn-taking never hears of it."""

@@ -7,7 +7,7 @@ const BINS = 48;
 
 /** `predicted` gives each turn's first audio under the sliders, and is null while they are at rest. */
 export function showHeadline(turns, predicted) {
-  const waits = sorted(turns.map((turn) => turn.wait));
+  const waits = sorted(turns.filter((turn) => turn.wasWaitedFor).map((turn) => turn.wait));
   const foreseen = predicted && sorted(turns.map((turn) => predicted.get(turn)));
   const figures = PERCENTILES.map((rank) => ({ rank, now: percentile(waits, rank), then: foreseen && percentile(foreseen, rank) }));
   byId("percentiles").replaceChildren(
@@ -41,7 +41,7 @@ export function showTally(turns) {
 }
 
 export function showSpreads(turns, budget) {
-  const heard = turns.filter((turn) => turn.wait !== null);
+  const heard = turns.filter((turn) => turn.wasWaitedFor);
   const lines = new Set();
   for (const turn of heard) for (const line of turn.lines.keys()) lines.add(line);
   const rows = inOrder(lines).map((line) => ({
