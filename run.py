@@ -40,7 +40,9 @@ def main(arguments: list[str]) -> int:
     if {"gpu", "--config=gpu"} & set(arguments) and shutil.which("nvidia-smi"):
         install("[gpu]")  # second, or ONNX Runtime's CPU build would overwrite its GPU build
     if testing:
-        return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
+        # Many tests wait in real time, so two at once nearly halve a whole run.
+        options = arguments[1:] or ["-n", "2", "--dist", "worksteal"]
+        return subprocess.call([PYTHON, "-m", "pytest", *options], cwd=ROOT)
     command = [str(PYTHON), "-m", "antiphon_app", *arguments]
     if os.name != "nt":
         os.execv(PYTHON, command)

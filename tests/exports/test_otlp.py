@@ -93,7 +93,7 @@ def test_without_the_extra_the_error_names_it(monkeypatch, collector):
     monkeypatch.delitem(sys.modules, "antiphon_app.exports.otlp")
     monkeypatch.setitem(sys.modules, "opentelemetry.context", None)
     with (
-        pytest.raises(ConfigError, match=r"antiphon\[otel\]"),
+        pytest.raises(ConfigError, match=r"\.\[otel\]"),
         open_observers(TraceSettings(otlp_endpoint=collector.url)),
     ):
         pass

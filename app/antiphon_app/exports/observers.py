@@ -16,6 +16,8 @@ def open_observers(settings: TraceSettings) -> Iterator[list[Callable[[Record], 
     try:
         from antiphon_app.exports.otlp import OtlpExport
     except ImportError:
-        raise ConfigError("traces.otlp_endpoint needs OpenTelemetry; pip install '.[otel]'") from None
+        raise ConfigError(
+            "traces.otlp_endpoint needs OpenTelemetry; pip install '.[otel]' in the clone"
+        ) from None
     with closing(OtlpExport(settings.otlp_endpoint, settings.text)) as export:
         yield [export.observe]
