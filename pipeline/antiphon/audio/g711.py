@@ -27,7 +27,7 @@ class Law:
 def _mu_levels() -> NDArray[np.int64]:
     code = np.arange(256) ^ 0xFF
     size = ((((code & 15) << 3) + 132) << (code >> 4 & 7)) - 132
-    return np.where(code & 128, -size, size)
+    return np.asarray(np.where(code & 128, -size, size))
 
 
 def _a_levels() -> NDArray[np.int64]:

@@ -25,7 +25,7 @@ WEIGHTS = {
 }
 SECONDS_PER_LOG_ODDS = 0.4
 # Both at the default eagerness.
-NEUTRAL_WAIT_S = 0.7  # with no evidence either way
+NEUTRAL_WAIT_S = 0.75  # with no evidence either way
 SUREST_WAIT_S = 0.65  # about one speaker in twenty goes on within this, however finished they sounded
 PATIENCE_RANGE = 4  # from the most eager to the least
 USUAL_SCORE = 0.75  # from the end-of-turn model; above it the wait shrinks, below it the wait grows

@@ -61,7 +61,7 @@ class DelayFinder:
 
 def _phases(windows: Samples) -> NDArray[np.complex64]:
     """Each window's spectrum, with every bin that stands above the room brought to about one size."""
-    spectra: NDArray[np.complex64] = np.fft.rfft(windows * _TAPER)[:, _BAND]
+    spectra = np.asarray(np.fft.rfft(windows * _TAPER)[:, _BAND], np.complex64)
     size = np.abs(spectra)
     spectra /= size + np.maximum(_LEAKAGE * size.max(axis=1, keepdims=True), _ROOM_TONE)
     return spectra
