@@ -13,7 +13,13 @@ from antiphon.trace.record import Record
 from antiphon_app.recorded_call import Answer, Question, ask_aloud, synthesise
 from antiphon_app.startup import start_assistant
 
-SAMPLE_QUESTION = "Which planet is the largest?"
+SAMPLE_QUESTIONS = {
+    "de": "Welcher Planet ist der größte?",
+    "en": "Which planet is the largest?",
+    "es": "¿Cuál es el planeta más grande?",
+    "fr": "Quelle est la plus grande planète ?",
+    "zh": "年假怎么申请？",
+}
 
 STAGE_NAMES = {
     "endpoint": "waiting for the turn to end",
@@ -21,6 +27,7 @@ STAGE_NAMES = {
     "asr": "transcription",
     "llm": "first token",
     "chunk": "first speakable text",
+    "tool": "tools",
     "tts": "first audio packet",
     "network": "network",
     "playout": "playout",
@@ -43,9 +50,8 @@ def run(args: Namespace, settings: Settings) -> None:
 async def _ask(question: Question | None, settings: Settings) -> Answer:
     async with start_assistant(settings) as assistant:
         if question is None:
-            question = Question(
-                await synthesise(assistant.engines.tts, SAMPLE_QUESTION), "the sample question"
-            )
+            text = SAMPLE_QUESTIONS.get(settings.tts.language, SAMPLE_QUESTIONS["en"])
+            question = Question(await synthesise(assistant.engines.tts, text), "the sample question")
         return await ask_aloud(assistant, question)
 
 

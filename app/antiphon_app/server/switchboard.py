@@ -13,13 +13,15 @@ from antiphon_app.server.limits import CHECK_EVERY_S, LIMITS
 from antiphon_app.server.refusals import BUSY, STARTING, STATUS_OF_REASON, STOPPING, UNHEALTHY, Refusal
 from antiphon_app.startup import Assistant
 
-CALLS_PER_CORE = {"embedded": 2, "remote": 15}
+# Measured: see docs/performance.md.
+CALLS_PER_CORE = {"embedded": 1.5, "remote": 15}
+CALLS_PER_PROCESS = 30  # they all share one event loop, so more cores do not raise this
 HANGING_UP_S = 0.3  # for the last events to go out, once the time is up
 
 
 def default_max_calls(settings: Settings, cores: int) -> int:
     is_remote = all(stage.is_remote for stage in (settings.asr, settings.llm, settings.tts))
-    return CALLS_PER_CORE["remote" if is_remote else "embedded"] * cores
+    return min(int(CALLS_PER_CORE["remote" if is_remote else "embedded"] * cores), CALLS_PER_PROCESS)
 
 
 @dataclass

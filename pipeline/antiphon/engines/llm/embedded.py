@@ -22,7 +22,7 @@ from antiphon.settings import LlmSettings
 
 T = TypeVar("T")
 
-SLOTS = 4
+SLOTS, MOST_SLOTS = 4, 32  # and between them, two for each core: a little more than it has calls
 MOST_THREADS = 4  # beyond this, a small model waits for memory rather than for cores
 STEP_TOKENS = 24  # a step cannot be interrupted, and more urgent work waits behind it
 
@@ -34,7 +34,8 @@ class EmbeddedLlm:
         self._chat = ChatFormat(folder)
         self.calls_tools = self._chat.calls_tools
         self._decoder = Decoder(folder, settings.context_tokens, self._threads)
-        self._slots = SlotPool(self._decoder.new_cache, SLOTS, scheduler)
+        slots = min(max(2 * scheduler.cores, SLOTS), MOST_SLOTS)
+        self._slots = SlotPool(self._decoder.new_cache, slots, scheduler)
         # A reply is over too when the model goes on to open somebody else's turn.
         self._stop_tokens = self._decoder.stop_tokens | self._chat.control_tokens
         self._max_tokens = min(settings.max_tokens, self._decoder.context // 2)
