@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -70,7 +71,10 @@ def test_the_mock_seldom_begins_two_replies_alike():
 def test_ctrl_c_in_a_real_run_gives_the_results_so_far_and_leaves_no_child(tmp_path):
     command = [sys.executable, "-m", "antiphon_app", "bench", "--mock-engines", "--json", "-n", "4"]
     command += ["--listen", "0.3", "--set", f"traces.dir={tmp_path}", "--set", "turn.model="]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as bench:
+    heed_ctrl_c = partial(
+        signal.signal, signal.SIGINT, signal.SIG_DFL
+    )  # a background job inherits ignoring it
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=heed_ctrl_c) as bench:
         try:
             deadline = time.monotonic() + 120
             while sum(path.read_text().count("\n") for path in tmp_path.glob("*/*.jsonl")) < 2:

@@ -18,6 +18,8 @@ from antiphon.audio.pcm import LISTEN_RATE
 from antiphon.audio.resample import resample
 from antiphon.call.loading import OwnEngines, open_engines
 from antiphon.config import load_settings
+from antiphon.engines.fetching import fetch_embedded
+from antiphon.engines.store import ModelStore
 from antiphon.errors import EngineError
 from tests.support.caller import call
 from tests.support.fakes import FakeLlm
@@ -25,6 +27,7 @@ from tests.support.fakes import FakeLlm
 pytestmark = pytest.mark.models
 
 KEY = "sesame"
+MODEL = "asr.model=openai/whisper-tiny"
 PATIENCE_S = 240
 LONG = "The morning train leaves from the second platform, and it stops at every station on the way. " * 40
 
@@ -34,12 +37,12 @@ def cluster(folder):
     ray = pytest.importorskip("ray", reason="needs the `cluster` extra")
     import psutil  # Ray carries it
 
+    # Or the cluster would keep its connection to the hub, and the test expects none that leave this machine.
+    fetch_embedded(load_settings(overrides=[MODEL], environ={}), ModelStore(), ["asr", "tts"])
     environment = dict(os.environ)
     if not Path(ray.__cached__).exists():  # or each of a dozen processes would compile all of Ray
         environment |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
-    options = (
-        f"--port 0 --cpus 0.5 --max-replicas 1 --set server.api_key={KEY} --set asr.model=openai/whisper-tiny"
-    )
+    options = f"--port 0 --cpus 0.5 --max-replicas 1 --set server.api_key={KEY} --set {MODEL}"
     for attempt in range(2):  # Ray gives its own agent a fixed 15 s, which a busy machine can miss
         log = folder / f"cluster-{attempt}.log"
         with log.open("w") as file:
@@ -112,7 +115,7 @@ async def test_a_gateway_uses_the_cluster_and_a_call_outlives_a_replica(tmp_path
                     assert response.status == 401
 
         sockets = family_of(process, lambda member: member.net_connections())
-        assert sockets and all(is_loopback(one.laddr.ip) for one in sockets), sockets
+        assert sockets and [one for one in sockets if not is_loopback(one.laddr.ip)] == []
         assert not family_of(process, lambda member: [a for a in member.cmdline() if "dashboard.py" in a])
 
         async with gateway(base_url) as engines:
