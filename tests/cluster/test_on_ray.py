@@ -29,6 +29,7 @@ pytestmark = pytest.mark.models
 KEY = "sesame"
 MODEL = "asr.model=openai/whisper-tiny"
 PATIENCE_S = 240
+QUESTION = "What time does the train leave?"
 LONG = "The morning train leaves from the second platform, and it stops at every station on the way. " * 40
 
 
@@ -103,6 +104,11 @@ def gateway(base_url):
     )
 
 
+def is_the_question(text):
+    """Roughly: the voice has its randomness, and the recogniser is the smallest."""
+    return len(set(text.lower().split()) & set(QUESTION.lower().split())) >= 3
+
+
 async def voiced(tts, text):
     return np.concatenate([speech.samples async for speech in tts.stream(text)])
 
@@ -119,9 +125,9 @@ async def test_a_gateway_uses_the_cluster_and_a_call_outlives_a_replica(tmp_path
         assert not family_of(process, lambda member: [a for a in member.cmdline() if "dashboard.py" in a])
 
         async with gateway(base_url) as engines:
-            question = await voiced(engines.tts, "What time does the train leave?")
+            question = await voiced(engines.tts, QUESTION)
             heard = await engines.asr.transcribe(resample(question, 24_000, LISTEN_RATE))
-            assert "time" in heard.text.lower()
+            assert is_the_question(heard.text)
 
             # More than the replica admits at once: each must have given its place up when it was dropped.
             for _ in range(3):
@@ -143,7 +149,7 @@ async def test_a_gateway_uses_the_cluster_and_a_call_outlives_a_replica(tmp_path
                 await caller.settle()
                 await caller.play(question)
                 await caller.settle()
-            assert "time" in caller.traces[-1]["transcript"].lower()
+            assert is_the_question(caller.traces[-1]["transcript"])
             assert (caller.outcomes[-1], caller.traces[-1]["reply"]) == ("completed", "At noon.")
 
 
