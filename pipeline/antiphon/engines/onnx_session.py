@@ -14,14 +14,16 @@ CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC"}
 
 
-def open_session(model: Path, threads: int = 1, device: Placement = "cpu") -> onnxruntime.InferenceSession:
+def open_session(
+    model: Path, threads: int = 1, device: Placement = "cpu", *, careful_int8: bool = False
+) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     # A pool that spins after its step takes a core from the next engine's.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Without VNNI, an x86 CPU's quickest 8-bit products overflow.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if careful_int8:  # slower by half, so only where the quick way would overflow
+        options.add_session_config_entry("session.x64quantprecision", "1")
     if device == "cuda":
         return _open_on_the_gpu(model, options)
     try:

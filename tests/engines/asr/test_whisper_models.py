@@ -9,9 +9,11 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer
 from tokenizers.models import WordLevel
 
+from antiphon.engines.asr import whisper_onnx
 from antiphon.engines.asr.features import LogMel
 from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
 from antiphon.engines.asr.whisper_onnx import OnnxWhisper, _Reader
+from antiphon.engines.int8 import products_overflow
 from antiphon.engines.store import ModelStore
 from antiphon.errors import ConfigError, ModelError
 from antiphon.settings import AsrSettings
@@ -194,3 +196,11 @@ def test_a_converted_model_computes_what_transformers_does():
     scored = [*reader.read(text[:3], [0, 1, 2]), *reader.read(text[3:], list(range(len(text) - 3)))]
     for ours, theirs in zip(scored, expected.logits[0].numpy(), strict=True):
         assert np.corrcoef(ours, theirs)[0, 1] > 0.98
+
+
+def test_the_encoder_s_careful_products_hear_the_same(checkpoint, fetch, monkeypatch):
+    heard = []
+    for overflows in (products_overflow(), True):
+        monkeypatch.setattr(whisper_onnx, "products_overflow", lambda overflows=overflows: overflows)
+        heard += [OnnxWhisper(fetch(checkpoint), AsrSettings(), 1).encode(hum(1), 2)["heard.0.key"]]
+    np.testing.assert_allclose(*heard, atol=0.05)

@@ -18,6 +18,7 @@ from antiphon.engines.asr.whisper_text import (
     log_total,
 )
 from antiphon.engines.cuda import Placement
+from antiphon.engines.int8 import products_overflow
 from antiphon.engines.onnx_session import open_session
 from antiphon.settings import AsrSettings
 
@@ -31,7 +32,7 @@ class OnnxWhisper:
     device: Placement = "cpu"
 
     def __init__(self, folder: Path, settings: AsrSettings, threads: int) -> None:
-        self._encoder = open_session(folder / "encoder.onnx", threads)
+        self._encoder = open_session(folder / "encoder.onnx", threads, careful_int8=products_overflow())
         self._decoder = open_session(folder / "decoder.onnx", threads)
         self._log_mel = LogMel(self._encoder.get_inputs()[0].shape[1])
         vocabulary = self._decoder.get_outputs()[0].shape[-1]
