@@ -1,4 +1,4 @@
-"""Whisper's two blocking steps on ONNX Runtime, which on a CPU takes half as long as CTranslate2."""
+"""Whisper's two blocking steps on ONNX Runtime, which on a CPU is quicker than CTranslate2 and can check a guess."""
 
 import math
 from pathlib import Path
