@@ -1,4 +1,4 @@
-"""Whisper's two blocking steps on ONNX Runtime, which on a CPU is quicker than CTranslate2 and can check a guess."""
+"""Whisper's two blocking steps on ONNX Runtime, where a guess at the words can be checked in one step."""
 
 import math
 from pathlib import Path
