@@ -20,7 +20,7 @@ def embedded_stages(settings: Settings) -> list[str]:
 def fetch_model(stage: str, settings: Settings, store: ModelStore) -> Path:
     """`stage` is asr, llm, tts or turn. Only that stage's libraries are imported."""
     if stage == "asr":
-        from antiphon.engines.asr.whisper import fetch_whisper
+        from antiphon.engines.asr.whisper_files import fetch_whisper
 
         return fetch_whisper(settings.asr, store)
     if stage == "llm":

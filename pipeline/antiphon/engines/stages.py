@@ -10,7 +10,7 @@ from antiphon.engines.asr.choice import open_asr
 from antiphon.engines.breaker import Breaker
 from antiphon.engines.deadline import Deadline
 from antiphon.engines.failover import Candidate, Failover, as_named
-from antiphon.engines.fetching import fetch_embedded
+from antiphon.engines.fetching import fetch_model
 from antiphon.engines.llm.choice import open_llm
 from antiphon.engines.opening import Opened, Resources, aside
 from antiphon.engines.roster import Entry, roster
@@ -64,7 +64,7 @@ async def open_stages(
             raise EngineError(". Then ".join(str(other.fault) for other in of(post.stage)))
     local = [post for post in posts.values() if post.opened is None]
     for post in local:
-        await _named(post, aside(partial(fetch_embedded, post.settings, resources.store, [post.stage])))
+        await _named(post, aside(partial(fetch_model, post.stage, post.settings, resources.store)))
     # All of them are waited for, since a process cannot safely exit around a loading thread.
     for result in await asyncio.gather(*(_filled(post, resources) for post in local), return_exceptions=True):
         if isinstance(result, BaseException):
