@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import suppress
 from typing import TextIO
 
 import structlog
@@ -9,6 +10,16 @@ from structlog.typing import EventDict, Processor, WrappedLogger
 
 from antiphon.settings import LogSettings
 from antiphon.trace.store import TEXT_FIELDS
+
+
+class _Printer(structlog.PrintLogger):
+    """Losing the log, to a full disk or a reader that has gone, must not fail a call or stop a shutdown."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = exception = msg
 
 
 def configure_logs(settings: LogSettings, calls: bool = True, stream: TextIO | None = None) -> None:
@@ -41,6 +52,6 @@ def configure_logs(settings: LogSettings, calls: bool = True, stream: TextIO | N
             renderer,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(settings.level),
-        logger_factory=structlog.PrintLoggerFactory(stream),
+        logger_factory=lambda *_: _Printer(stream),
     )
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # its retries come before our one line

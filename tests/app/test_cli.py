@@ -114,6 +114,24 @@ async def test_the_server_stops_mid_reply_with_its_trace_written_and_no_secret_i
     assert engines.requests_to("chat")[-1].headers["X-Request-Id"] == f"{trace['call_id']}-1"
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGTERM")
+async def test_a_server_whose_log_has_lost_its_reader_still_takes_calls_and_stops(tmp_path):
+    port = free_port()
+    async with engine_server() as engines, asyncio.timeout(60):
+        overrides = setting(*remote_settings(engines.base_url), f"traces.dir={tmp_path}")
+        server = subprocess.Popen([*ANTIPHON, "serve", f"--port={port}", *overrides], stderr=subprocess.PIPE)  # noqa: ASYNC220
+        try:
+            assert b"ready" in await asyncio.to_thread(server.stderr.readline)
+            server.stderr.close()
+            async with connect(f"ws://127.0.0.1:{port}/v1/realtime", proxy=None) as call:
+                assert json.loads(await call.recv())["type"] == "session.created"
+            server.terminate()
+            await asyncio.to_thread(server.wait)
+        finally:
+            server.kill()
+    assert server.returncode != -signal.SIGKILL
+
+
 def ask(tmp_path, *arguments, **environment):
     command = [*ANTIPHON, "ask", *arguments, "--json", *setting(f"traces.dir={tmp_path}")]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ | environment)
