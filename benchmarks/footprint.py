@@ -6,7 +6,6 @@ python benchmarks/footprint.py [--set section.key=value ...]
 import asyncio
 import base64
 import json
-import os
 import re
 import socket
 import statistics
@@ -23,13 +22,15 @@ from antiphon.audio.pcm import CALL_RATE, to_pcm16
 from antiphon.trace.record import Heading, make_record
 from antiphon.trace.timeline import Timeline
 
-SILENT_S = 15
+IDLE_S, SILENT_S = 3, 20
 QUESTIONS = ["What is the capital of France?", "Tell me about it.", "And Spain?", "Thank you."]
 
 
 def cpu_seconds(pid):
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    """The scheduler's own count, since clock ticks are too coarse for a few milliseconds a second."""
+    return (
+        sum(int(stat.read_text().split()[0]) for stat in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    )
 
 
 def peak_megabytes(pid):
@@ -37,6 +38,9 @@ def peak_megabytes(pid):
 
 
 async def hold_a_call(port, pid):
+    before = cpu_seconds(pid)
+    await asyncio.sleep(IDLE_S)
+    print(f"with no call: {(cpu_seconds(pid) - before) / IDLE_S:.2%} of a core")
     async with connect(f"ws://127.0.0.1:{port}/v1/realtime", proxy=None) as call:
         noise = np.random.default_rng(0).normal(0, 5e-4, (SILENT_S * 50, CALL_RATE // 50))
         before, began = cpu_seconds(pid), time.monotonic()
@@ -44,7 +48,7 @@ async def hold_a_call(port, pid):
             await asyncio.sleep(began + number / 50 - time.monotonic())
             audio = base64.b64encode(to_pcm16(packet)).decode()
             await call.send(json.dumps({"type": "input_audio_buffer.append", "audio": audio}))
-        print(f"a silent call: {(cpu_seconds(pid) - before) / SILENT_S:.1%} of a core")
+        print(f"with a silent call: {(cpu_seconds(pid) - before) / SILENT_S:.2%} of a core")
         for text in QUESTIONS:
             item = {"role": "user", "content": [{"type": "input_text", "text": text}]}
             await call.send(json.dumps({"type": "conversation.item.create", "item": item}))

@@ -111,6 +111,10 @@ class Session:
         """Take the microphone's next samples, at 24 kHz."""
         await self._listener.hear(samples)
 
+    def rest(self, seconds: float) -> bool:
+        """Whether nothing is going on, so that the next `seconds` of audio may come all at once."""
+        return self.is_idle and not self._tools.is_waiting and self._listener.rest(seconds)
+
     def commit(self) -> None:
         """End the user's turn now, as when a push-to-talk key is let go. `reply` asks for the answer."""
         if not self._listener.has_audio:

@@ -13,13 +13,15 @@ _EXTENSION = "antiphon.round_trips"
 class TimedProtocol(WebSocketsSansIOProtocol):
     """ASGI hides pings from the application, so their timings are passed to it as an extension."""
 
+    unread_until = 0.0  # the pong to an earlier ping may have waited for us
+
     def start_keepalive(self) -> None:
         self.send_keepalive_ping()  # at once, so that the first turn has a figure too
 
     def handle_pong(self, event: Frame) -> None:
         was_awaited = self.pending_ping_payload == bytes(event.data)
         super().handle_pong(event)
-        if was_awaited:
+        if was_awaited and self.ping_sent_at > self.unread_until:
             extension = self.scope.setdefault("extensions", {}).setdefault(
                 _EXTENSION, {"recent": deque(maxlen=8)}
             )

@@ -2,10 +2,10 @@
 
 from asyncio import TimerHandle
 
-from antiphon_app.server.round_trip import TimedProtocol
+from antiphon_app.server.naps import NappingProtocol
 
 
-class ImpatientProtocol(TimedProtocol):
+class ImpatientProtocol(NappingProtocol):
     _abort_timer: TimerHandle | None = None
 
     async def run_asgi(self) -> None:

@@ -12,20 +12,22 @@ Samples = NDArray[np.float32]
 LISTEN_RATE = 16_000  # what every listening model expects
 CALL_RATE = 24_000  # what a call carries, both ways
 
+# As arrays, which NumPy does not have to convert for every packet.
+_FULL_SCALE, _LOWEST, _HIGHEST = (np.array(value, np.float32) for value in (32768, -32768, 32767))
+
 
 def silence(count: int) -> Samples:
     return np.zeros(count, np.float32)
 
 
 def from_pcm16(data: bytes) -> Samples:
-    return np.frombuffer(data, "<i2").astype(np.float32) / np.float32(32768)
+    return np.frombuffer(data, "<i2").astype(np.float32) / _FULL_SCALE
 
 
 def to_pcm16(samples: Samples) -> bytes:
-    scaled = np.rint(samples * 32768)
-    return (
-        np.minimum(np.maximum(scaled, -32768), 32767).astype("<i2").tobytes()
-    )  # np.clip takes twice as long
+    scaled = np.rint(samples * _FULL_SCALE)
+    bounded = np.minimum(np.maximum(scaled, _LOWEST), _HIGHEST)  # np.clip takes twice as long
+    return bounded.astype("<i2").tobytes()
 
 
 def to_wav(samples: Samples, rate: int) -> bytes:

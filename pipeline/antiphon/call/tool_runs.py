@@ -70,6 +70,11 @@ class ToolRuns:
     def is_busy(self) -> bool:
         return any(not run.by_client for run in self._running.values())
 
+    @property
+    def is_waiting(self) -> bool:
+        """For any result, the client's included."""
+        return bool(self._running)
+
     async def wait(self) -> None:
         await self._finished.until(lambda: not self._awaited)
 

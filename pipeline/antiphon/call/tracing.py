@@ -57,6 +57,9 @@ class Tracing:
             at_ms, effects = round((self._loop.time() - self._began) * 1000), list(map(journal.encode, to_do))
             self.recorder.log({"at_ms": at_ms, "fact": journal.encode(fact), "effects": effects})
 
+    def begin_turn(self) -> None:
+        self._engines.vitals.turn_opened()
+
     def finish_turn(
         self,
         turn: int,
@@ -65,7 +68,7 @@ class Tracing:
         texts: tuple[str | None, str | None],
         timeline: Timeline,
     ) -> None:
-        timeline.notes |= self._engines.vitals.for_turn(since=timeline.origin)
+        timeline.notes |= self._engines.vitals.turn_closed(since=timeline.origin)
         heading = Heading(self._call_id, turn, source, outcome, *texts, self._setup(), self._place(timeline))
         record = make_record(heading, timeline, self._loop.time())
         facts = {

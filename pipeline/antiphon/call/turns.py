@@ -47,6 +47,7 @@ class Turns:
         self._quiet_since_ms = 0
 
     def open(self, order: effects.OpenTurn) -> None:
+        self._tracing.begin_turn()
         capture = self._listener.open_turn() if order.source in ("voice", "commit") else None
         timeline = capture.timeline if capture else Timeline(asyncio.get_running_loop().time())
         turn = self._open[order.turn] = Turn(order.source, timeline, capture)

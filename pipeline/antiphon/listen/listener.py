@@ -21,6 +21,7 @@ REJOIN_WITHIN = LISTEN_RATE * 7 // 10  # "yeah ... but not that one" is one turn
 STALL_S = 0.25  # a packet this late is noted in the trace
 DEAD_MICROPHONE_S = 4.0
 HASTE_S = 0.25
+REST_AFTER_S = 1.0
 
 # The silence after which transcription starts.
 SPECULATIVE_PAUSE_S = 0.1
@@ -79,6 +80,13 @@ class Listener:
                     await asyncio.sleep(0)  # a burst of audio must not hold up other calls
         if self._capture and (late_s := self.ear.clock.lateness_s) > STALL_S:
             self._capture.timeline.keep_highest("input_stall_ms", late_s * 1000)
+
+    def rest(self, seconds: float) -> bool:
+        now = self._loop.time()
+        is_streaming = not self.ear.clock.is_stopped(now)
+        if may_rest := self.detects_turns and is_streaming and self.ear.detector.quiet_s >= REST_AFTER_S:
+            self.ear.clock.unread_until = now + seconds
+        return may_rest
 
     @property
     def has_audio(self) -> bool:

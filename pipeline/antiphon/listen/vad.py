@@ -42,9 +42,10 @@ LONGEST_TRAIL = 250 * MS
 LONGEST_STIR = 120 * MS
 LONGEST_BACKDATING = 300 * MS
 
-_TAPER = np.hanning(2 * FRAME).astype(np.float32)
-_LOWEST_BIN = 300 * len(_TAPER) // LISTEN_RATE
-_TO_POWER = 2 / len(_TAPER) / float(_TAPER @ _TAPER)
+_TAPER = np.hanning(2 * FRAME) / np.linalg.norm(np.hanning(2 * FRAME))
+_LOW_ANGLES = 2 * np.pi * np.outer(np.arange(0, 300, 50), np.arange(2 * FRAME)) / LISTEN_RATE
+_LOW_WAVES = np.concatenate([np.cos(_LOW_ANGLES), np.sin(_LOW_ANGLES[1:])])
+_LOW_WAVES /= np.linalg.norm(_LOW_WAVES, axis=1, keepdims=True)
 _LONG_AGO = -LISTEN_RATE
 
 
@@ -86,6 +87,11 @@ class VoiceDetector:
             and self._now - self._burst.end < BEGIN_FRAMES * FRAME
             and self._now - self._burst.start <= LONGEST_STIR
         )
+
+    @property
+    def quiet_s(self) -> float:
+        """For how long there has been no sign of the user's voice."""
+        return 0 if self.stirring else (self._now - max(self._stretch.end, 0)) / LISTEN_RATE
 
     @property
     def noise_db(self) -> float:
@@ -160,5 +166,6 @@ class VoiceDetector:
 
 def _voice_band_db(samples: Samples) -> float:
     """The level above 300 Hz, which leaves out most of traffic, wind and mains hum."""
-    band = np.fft.rfft(samples * _TAPER)[_LOWEST_BIN:]
-    return 10 * math.log10(float(np.vdot(band, band).real) * _TO_POWER + 1e-10)
+    tapered = samples * _TAPER
+    low = _LOW_WAVES.dot(tapered)  # taking six bins from the whole is quicker than an FFT
+    return 10 * math.log10(tapered.dot(tapered) - low.dot(low) + 1e-10)

@@ -11,22 +11,27 @@ PULSE_S = 0.05
 class Vitals:
     def __init__(self) -> None:
         self.calls = 0
+        self._open_turns = 0
         self._cold = True
         self._lags: deque[tuple[float, float]] = deque()  # (when, seconds), each smaller than the one before
         self._pulse: asyncio.TimerHandle | None = None
 
     def call_started(self) -> None:
         self.calls += 1
-        if self._pulse is None:
-            self._beat(asyncio.get_running_loop().time())
 
     def call_ended(self) -> None:
         self.calls -= 1
-        if self._pulse and not self.calls:
+
+    def turn_opened(self) -> None:
+        self._open_turns += 1
+        if self._pulse is None:
+            self._beat(asyncio.get_running_loop().time())
+
+    def turn_closed(self, since: float) -> Notes:
+        self._open_turns -= 1
+        if self._pulse and not self._open_turns:
             self._pulse.cancel()
             self._pulse = None
-
-    def for_turn(self, since: float) -> Notes:
         cold, self._cold = self._cold, False
         lag = next((lag for when, lag in self._lags if when >= since), 0)
         return {"concurrent_calls": self.calls, "loop_lag_ms": round(lag * 1000, 1), "cold_start": cold}

@@ -144,9 +144,12 @@ def _not_json(constant: str) -> NoReturn:
     raise ValueError(constant)
 
 
+_DECODER = json.JSONDecoder(parse_constant=_not_json)
+
+
 def read_json(message: str | bytes) -> Json:
     try:
-        data = json.loads(message, parse_constant=_not_json)
+        data = _DECODER.decode(message if isinstance(message, str) else message.decode())
     except (ValueError, RecursionError):
         data = None
     if not isinstance(data, dict):

@@ -7,6 +7,7 @@ from starlette.websockets import WebSocket
 
 from antiphon_app.server import limits
 from antiphon_app.server.limits import AudioRate, Deadlines, Limit
+from antiphon_app.server.naps import allow_naps
 from antiphon_app.server.outbox import Outbox
 from antiphon_app.server.realtime.client_events import Json, SessionFields
 from antiphon_app.server.realtime.exchange import Exchange
@@ -34,6 +35,7 @@ class Connection:
         self._deadlines = Deadlines(settings.server, max_call_s, self._now())
         self._session = switchboard.assistant.new_session(lambda: round_trip_s(socket))
         self._exchange = Exchange(self._session, settings, preset)
+        allow_naps(socket, self._exchange.nap_s)
 
     async def run(self) -> None:
         structlog.contextvars.bind_contextvars(call=self._session.id)

@@ -23,6 +23,7 @@ from antiphon_app.server.realtime.server_items import item_json
 from antiphon_app.server.realtime.session_fields import Terms, locked
 
 LONGEST_EVENT_ID = 512
+NAP_S = 0.3  # no longer than a word and the pause after it, so no turn is answered later
 
 
 class Exchange:
@@ -33,12 +34,18 @@ class Exchange:
         self._settings = settings
         self._encoder = Encoder()
         self._microphone = AudioReader("audio/pcm")
-        self._is_relaying = self._has_event_in_hand = False
+        self._is_relaying = self._has_event_in_hand = self._adds_items = False
         self._relayed = Signal()
         self._agree(Terms.at_start(settings, session.engines, preset))
 
     def opening(self) -> Json:
         return self._session_event("session.created")
+
+    def nap_s(self) -> float:
+        """For how long the socket may be left unread. Not at all if it may bring anything but speech."""
+        options = self._session.options
+        only_speaks = options.auto_reply and not (options.cooperative or self._adds_items)
+        return NAP_S if only_speaks and self._session.rest(NAP_S) else 0
 
     async def events(self) -> AsyncIterator[Json]:
         self._is_relaying = True
@@ -96,6 +103,7 @@ class Exchange:
                 self._agree(self._terms.updated(event.session))
                 return self._session_event("session.updated")
             case client.ItemCreate():
+                self._adds_items = True
                 message = await self._read_item(event.item, "item")
                 session.add_message(message, event.item.id or new_id("item"), event.previous_item_id)
             case client.ItemDelete():
