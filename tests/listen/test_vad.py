@@ -64,6 +64,13 @@ def test_a_click_or_a_breath_does_not_reopen_the_voice():
     assert heard(quiet(1), hum(1, -15), *after, model=sure_after(1)) == spans((1, 2))
 
 
+@pytest.mark.parametrize(("level", "probability", "count"), [(-45, 0.3, 1), (-45, 0.6, 2), (-25, 0.3, 2)])
+def test_a_sound_far_fainter_than_the_user_must_be_likelier_speech(level, probability, count):
+    answers = iter([0.0] * 31 + [1.0] * 31 + [0.0] * 93)
+    parts = [quiet(1), hum(1, -15), quiet(3), hum(0.3, level), quiet(1)]
+    assert len(heard(*parts, model=lambda _: next(answers, probability))) == count
+
+
 def test_a_short_quiet_word_is_heard_after_loud_speech():
     assert heard(quiet(1), hum(2), quiet(1), hum(0.18, -35), quiet(1)) == spans((1, 3), (4, 4.18))
 

@@ -42,6 +42,7 @@ class Room:
     def __init__(self) -> None:
         self.noise_db = SILENT_DB
         self.user_db = SILENT_DB  # the user's loud syllables, lately
+        self.last_user_db = SILENT_DB  # the same, but kept through a silence
         self.background_db = SILENT_DB  # the usual peaks of everything that is not the user
         self.trough_db = 0.0  # the quietest moment of the last second
         self._rival_db = SILENT_DB
@@ -102,6 +103,8 @@ class Room:
             self.noise_db = max(SILENT_DB, min(median(self._noise_peaks), self.trough_db + NOISE_CREST_DB))
         loudest = sorted(self._user_peaks)[-2:]  # one loud block could be a knock on the microphone
         self.user_db = loudest[0 if len(self._user_peaks) > 2 else -1] if loudest else SILENT_DB
+        if loudest:
+            self.last_user_db = self.user_db
         self._find_rival()
         # Hiss that began with the speech has had no block to itself, but it shows between words.
         latest_voice = max([SILENT_DB, *self._voice_peaks][-SECOND:])

@@ -30,6 +30,8 @@ DEPTH_DB = 34.0  # further below the user than this is breath or reverberation
 # Silero's probabilities. A sound that stands well clear of the room needs little else in its favour.
 CLEAR_DB = 12.0
 BEGIN_CLEAR = 0.25
+MURMUR_DB = 20.0  # a sound this far below the user is often a breath or a smack of the lips
+BEGIN_MURMUR = 0.5
 SURE = 0.75
 GO_ON = 0.2
 
@@ -38,6 +40,7 @@ TOWER_FRAMES = 10  # and a clatter is shorter than this
 BURST_GAP = 100 * MS  # loud frames this close are one sound, as the "s" and "top" of "stop" are
 STRETCH_GAP = 200 * MS
 PHRASE_GAP = 500 * MS
+TURN_GAP = 700 * MS
 LONGEST_TRAIL = 250 * MS
 LONGEST_STIR = 120 * MS
 LONGEST_BACKDATING = 300 * MS
@@ -145,11 +148,12 @@ class VoiceDetector:
         self._burst.frames += 1
 
     def _begins(self, level: float) -> bool:
+        # A breath soon after a word often means that more is coming. A later one would only pause the reply.
+        is_murmur = level < self._room.last_user_db - MURMUR_DB and self._now - self._stretch.end > TURN_GAP
         clear = level - self._room.trough_db > CLEAR_DB
+        needed = (BEGIN_MURMUR if is_murmur else BEGIN_CLEAR) if clear else SURE
         return (
-            self._burst.end == self._now
-            and self._burst.frames >= BEGIN_FRAMES
-            and self._probability > (BEGIN_CLEAR if clear else SURE)
+            self._burst.end == self._now and self._burst.frames >= BEGIN_FRAMES and self._probability > needed
         )
 
     def _towers_over_babble(self, margin: float) -> bool:
