@@ -26,7 +26,7 @@ def from_pcm16(data: bytes) -> Samples:
 
 def to_pcm16(samples: Samples) -> bytes:
     scaled = np.rint(samples * _FULL_SCALE)
-    bounded = np.minimum(np.maximum(scaled, _LOWEST), _HIGHEST)  # np.clip takes twice as long
+    bounded: Samples = np.minimum(np.maximum(scaled, _LOWEST), _HIGHEST)  # np.clip takes twice as long
     return bounded.astype("<i2").tobytes()
 
 

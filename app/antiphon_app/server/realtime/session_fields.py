@@ -12,6 +12,7 @@ from antiphon.engines.protocols import ToolSpec
 from antiphon.errors import RequestError
 from antiphon.listen.endpointer import answering_after, shortest_wait_s
 from antiphon.settings import Settings
+from antiphon.settings.section import language_code
 from antiphon_app.server.realtime import client_events as client
 from antiphon_app.server.realtime.client_events import Json, SessionFields
 from antiphon_app.server.realtime.client_fields import (
@@ -117,7 +118,7 @@ class Terms:
     def _check_language(self, transcription: Transcription | None) -> None:
         ours = self.settings.asr.language
         asked = transcription.language if transcription else None
-        if asked and ours != "auto" and _primary(asked) != _primary(ours):
+        if asked and ours != "auto" and language_code(asked) != language_code(ours):
             reason = f"This server listens in one language, {ours!r}, which its operator sets."
             raise RequestError("invalid_value", reason, "session.audio.input.transcription.language")
 
@@ -206,7 +207,3 @@ def _format(asked: AudioFormat | None, param: str) -> Format | None:
 
 def _describe_format(format: Format) -> Json:
     return {"type": format, "rate": CALL_RATE} if format == "audio/pcm" else {"type": format}
-
-
-def _primary(language: str) -> str:
-    return language.lower().replace("_", "-").partition("-")[0]
