@@ -18,7 +18,8 @@ from antiphon.audio.files import read_audio
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE
 from antiphon.config import load_settings
 from antiphon.dialog.words import words_for
-from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
+from antiphon.engines.asr.whisper import WhisperAsr
+from antiphon.engines.asr.whisper_files import fetch_whisper
 from antiphon.engines.fetching import fetch_model
 from antiphon.engines.scheduler import Scheduler
 from antiphon.engines.smart_turn import SmartTurn

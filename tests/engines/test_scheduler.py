@@ -3,10 +3,17 @@ import os
 import threading
 from contextlib import closing
 
+import numpy as np
 import pytest
 
+from antiphon.call.loading import OwnEngines, open_engines
+from antiphon.config import load_settings
 from antiphon.engines.job import Job, Urgency, working_on
+from antiphon.engines.protocols import Speech
 from antiphon.engines.scheduler import NOTICED_WAIT_S, Scheduler, cpu_quota
+from antiphon.events import ReplyAudio
+from antiphon.session import Session
+from tests.support.fakes import FakeAsr
 
 
 async def submit(scheduler, work, urgency=Urgency.NORMAL, cores=1, request_id=None):
@@ -102,3 +109,27 @@ def test_the_core_count_follows_a_containers_quota(limit, cores, tmp_path, monke
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     (tmp_path / "cpu.max").write_text(limit)
     assert cpu_quota(tmp_path) == cores
+
+
+async def test_a_first_chunk_is_voiced_before_the_model_writes_its_next_token(scheduler):
+    steps = []
+
+    class Writer:
+        async def stream(self, messages, tools=()):
+            for token in ["Here it is then,", " and", " more."]:
+                await scheduler.run(lambda token=token: steps.append(token), cores=2)
+                yield token
+
+    class Voice:
+        async def stream(self, text, context=""):
+            await scheduler.run(lambda: steps.append("voice"))
+            yield Speech(np.full(2400, 0.1, np.float32), 24_000)
+
+    settings = load_settings(overrides=["turn.model=", "faults.apology="], environ={})
+    async with open_engines(settings, OwnEngines(FakeAsr(), Writer(), Voice())) as engines:
+        steps.clear()
+        session = Session(engines, settings)
+        session.reply()
+        await anext(event async for event in session if isinstance(event, ReplyAudio))
+        await session.close()
+    assert steps[:2] == ["Here it is then,", "voice"]

@@ -7,7 +7,8 @@ import pytest
 
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE, silence
-from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
+from antiphon.engines.asr.whisper import WhisperAsr
+from antiphon.engines.asr.whisper_files import fetch_whisper
 from antiphon.engines.store import ModelStore
 from antiphon.listen.silero import Silero
 from antiphon.settings import AsrSettings

@@ -15,6 +15,7 @@ class InlineScheduler:
     """For virtual time: every step runs on the event loop, and takes the same time."""
 
     cores = 2
+    is_idle = False
 
     def __init__(self, step_s):
         self._step_s = step_s

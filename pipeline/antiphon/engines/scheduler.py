@@ -21,6 +21,7 @@ T = TypeVar("T")
 NOTICED_WAIT_S = 0.05  # queueing for less than this is not load
 LOAD_LINGERS_S = 1.0
 OVERDUE_S = 3.0  # a step that nobody wants any more gives its cores back once it has run for this long
+YIELDS = 8  # turns of the event loop: enough for a token to become a chunk, and that a step of the voice
 LAST_WAIT_S = 1.0  # for running steps, once the scheduler is closed
 
 
@@ -44,6 +45,7 @@ class _Step:
     queued_at: float = field(default_factory=time.monotonic)
     started_at: float = math.inf
     behind_other_calls: bool = False
+    is_yielding: bool = False
     over: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
@@ -78,8 +80,10 @@ class Scheduler:
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         step = _Step(lambda: context.run(work), min(cores, self.cores), current_job(), result)
         self._waiting.append(step)
-        self._dispatch()
         try:
+            if 1 < step.cores == self.cores:
+                await self._yield_to_more_urgent(step)
+            self._dispatch()
             return await result
         except asyncio.CancelledError:
             await self._abandon(step)
@@ -94,6 +98,10 @@ class Scheduler:
             with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody waits
                 step.result.get_loop().call_later(LAST_WAIT_S, step.over.set)
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self._running or self._waiting)
+
     def is_loaded(self) -> bool:
         """Whether work that a caller waits for is queueing behind other calls' work, or just was."""
         return time.monotonic() < self._loaded_until or any(step.shows_load for step in self._waiting)
@@ -105,6 +113,13 @@ class Scheduler:
     def _add_thread(self) -> None:
         # Daemon threads, unlike an executor's, do not keep a process alive behind a hung engine.
         threading.Thread(target=self._work, name="antiphon-core", daemon=True).start()
+
+    async def _yield_to_more_urgent(self, step: _Step) -> None:
+        """It will shut out all other work, so it first lets its owner's last result ask for some."""
+        step.is_yielding = True
+        for _ in range(YIELDS):
+            await asyncio.sleep(0)
+        step.is_yielding = False
 
     async def _abandon(self, step: _Step) -> None:
         if step in self._waiting:
@@ -128,7 +143,7 @@ class Scheduler:
     def _dispatch(self) -> None:
         while self._waiting and not self._closed:
             step = min(self._waiting, key=lambda step: step.job.urgency())
-            if not self._has_room_for(step):
+            if step.is_yielding or not self._has_room_for(step):
                 break  # nothing overtakes it, or a step that needs every core would never run
             self._waiting.remove(step)
             step.started_at = time.monotonic()

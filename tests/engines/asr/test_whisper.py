@@ -10,7 +10,9 @@ from whisper_normalizer.english import EnglishTextNormalizer
 
 from antiphon.audio.pcm import LISTEN_RATE, silence
 from antiphon.audio.resample import resample
-from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
+from antiphon.engines.asr.whisper import WhisperAsr
+from antiphon.engines.asr.whisper_files import fetch_whisper
+from antiphon.engines.job import Job, Urgency, working_on
 from antiphon.engines.store import ModelStore
 from antiphon.errors import ConfigError
 from antiphon.settings import AsrSettings
@@ -62,6 +64,15 @@ async def test_a_prefix_is_a_guess_that_never_changes_the_words(asr, say, prefix
     clip = await say("What is the weather like today?")
     plain, guessed = await asr.transcribe(clip), await asr.transcribe(clip, prefix)
     assert (guessed.text, guessed.confidence) == (plain.text, pytest.approx(plain.confidence, abs=0.02))
+
+
+async def test_a_waiting_user_gets_every_core_and_a_partial_does_not(asr, say, scheduler, monkeypatch):
+    clip, run, cores = await say("Good morning."), scheduler.run, []
+    monkeypatch.setattr(scheduler, "run", lambda step, threads: cores.append(threads) or run(step, threads))
+    for urgency in (Urgency.WAITING, Urgency.PARTIAL):
+        with working_on(Job(lambda urgency=urgency: urgency)):
+            assert normalise((await asr.transcribe(clip)).text) == "good morning"
+    assert cores == [2, 1, 1, 1]
 
 
 async def test_noise_is_empty_but_real_thanks_are_kept(asr, say):

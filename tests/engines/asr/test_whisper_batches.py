@@ -7,7 +7,8 @@ import pytest
 
 from antiphon.audio.pcm import LISTEN_RATE
 from antiphon.audio.resample import resample
-from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
+from antiphon.engines.asr.whisper import WhisperAsr
+from antiphon.engines.asr.whisper_files import fetch_whisper
 from antiphon.engines.job import Job, working_on
 from antiphon.engines.store import ModelStore
 from antiphon.settings import AsrSettings

@@ -11,7 +11,8 @@ from tokenizers.models import WordLevel
 
 from antiphon.engines.asr import whisper_onnx
 from antiphon.engines.asr.features import LogMel
-from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
+from antiphon.engines.asr.whisper import WhisperAsr
+from antiphon.engines.asr.whisper_files import fetch_whisper
 from antiphon.engines.asr.whisper_onnx import OnnxWhisper, _Reader
 from antiphon.engines.int8 import products_overflow
 from antiphon.engines.store import ModelStore

@@ -13,7 +13,8 @@ async def open_asr(settings: AsrSettings, resources: Resources) -> Opened[Asr]:
 
         remote = await resources.stack.enter_async_context(aclosing(RemoteAsr(settings)))
         return Opened(remote, settings.model, "remote")
-    from antiphon.engines.asr.whisper import WhisperAsr, fetch_whisper
+    from antiphon.engines.asr.whisper import WhisperAsr
+    from antiphon.engines.asr.whisper_files import fetch_whisper
 
     asr = await aside(
         lambda: WhisperAsr(fetch_whisper(settings, resources.store), settings, resources.scheduler)

@@ -11,12 +11,11 @@ from antiphon.audio.pcm import LISTEN_RATE, Samples
 from antiphon.engines.asr.guard import spoken_words
 from antiphon.engines.asr.loops import cut_loop, repeats_itself
 from antiphon.engines.asr.pieces import split_at_pauses
-from antiphon.engines.asr.whisper_files import fetch_whisper as fetch_whisper
-from antiphon.engines.asr.whisper_onnx import OnnxWhisper
+from antiphon.engines.asr.whisper_onnx import Encoder, OnnxWhisper
 from antiphon.engines.asr.whisper_text import MOST_TOKENS, Decoded, Pass
 from antiphon.engines.batching import Batcher
 from antiphon.engines.cuda import Placement
-from antiphon.engines.job import note
+from antiphon.engines.job import Urgency, current_job, note
 from antiphon.engines.protocols import Transcript
 from antiphon.engines.scheduler import Scheduler
 from antiphon.errors import EngineError
@@ -24,6 +23,7 @@ from antiphon.settings import AsrSettings
 
 T = TypeVar("T")
 
+_MOST_THREADS = 4
 _GPU_BATCH = 8  # on a CPU a batch costs as much as its passes one by one
 _PADDING_S = 5  # less is a little quicker, but costs words
 _RETRY_PADDING_S = 12
@@ -68,8 +68,12 @@ class WhisperAsr:
     def __init__(self, folder: Path, settings: AsrSettings, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         # A pass leaves cores for another beside it. Workers share one copy of the weights.
-        self._threads = min(max(scheduler.cores // 3, 1), 4)
+        self._threads = min(max(scheduler.cores // 3, 1), _MOST_THREADS)
         self._model = _load(folder, settings, self._threads, scheduler.cores // self._threads)
+        # But a user who waits while nothing else runs gets them all, for the half that scales.
+        self._wide_threads = min(scheduler.cores, _MOST_THREADS)
+        can_widen = isinstance(self._model, OnnxWhisper) and self._wide_threads > self._threads
+        self._wide_encoder = Encoder(folder, self._wide_threads) if can_widen else None
         self.device = self._model.device
         self.batch_size = settings.batch_size or (_GPU_BATCH if self.device == "cuda" else 1)
         self._batcher: Batcher[Pass, tuple[Decoded, str]] | None = None
@@ -104,14 +108,19 @@ class WhisperAsr:
     ) -> tuple[Decoded, str]:
         if self._batcher:
             return await self._batcher.submit(Pass(_raised(audio), language, padding_s, limit))
-        encoded = await self._run(lambda: self._model.encode(_raised(audio), padding_s))
+        encoded = await self._encode(_raised(audio), padding_s)
         language = language or await self._run(partial(self._model.detect_language, encoded))
         decode = partial(self._model.decode, encoded, language, len(audio) / LISTEN_RATE, limit, prefix)
         return await self._run(decode), language
 
-    async def _run(self, step: Callable[[], T]) -> T:
+    async def _encode(self, audio: Samples, padding_s: float) -> Any:
+        if self._wide_encoder and self._scheduler.is_idle and current_job().urgency() < Urgency.PARTIAL:
+            return await self._run(partial(self._wide_encoder, audio, padding_s), self._wide_threads)
+        return await self._run(partial(self._model.encode, audio, padding_s))
+
+    async def _run(self, step: Callable[[], T], threads: int | None = None) -> T:
         try:
-            return await self._scheduler.run(step, self._threads)
+            return await self._scheduler.run(step, threads or self._threads)
         except Exception as error:  # ONNX Runtime's errors share no base class
             reason = str(error).strip().partition("\n")[0]
             raise EngineError(f"Whisper failed ({reason}); free some memory, or change asr.model") from error

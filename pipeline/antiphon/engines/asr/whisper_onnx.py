@@ -28,21 +28,29 @@ _MULTILINGUAL_VOCABULARY = 51865
 _LATEST_START_S = 1
 
 
+class Encoder:
+    def __init__(self, folder: Path, threads: int) -> None:
+        self._session = open_session(folder / "encoder.onnx", threads, careful_int8=products_overflow())
+        self._log_mel = LogMel(self._session.get_inputs()[0].shape[1])
+
+    def __call__(self, audio: Samples, padding_s: float) -> Heard:
+        names = [output.name for output in self._session.get_outputs()]
+        tensors = self._session.run(names, {"features": self._log_mel.window(audio, padding_s)[None]})
+        return dict(zip(names, tensors, strict=True))
+
+
 class OnnxWhisper:
     device: Placement = "cpu"
 
     def __init__(self, folder: Path, settings: AsrSettings, threads: int) -> None:
-        self._encoder = open_session(folder / "encoder.onnx", threads, careful_int8=products_overflow())
+        self._encoder = Encoder(folder, threads)
         self._decoder = open_session(folder / "decoder.onnx", threads)
-        self._log_mel = LogMel(self._encoder.get_inputs()[0].shape[1])
         vocabulary = self._decoder.get_outputs()[0].shape[-1]
         self._text = WhisperText(folder, settings, is_multilingual=vocabulary >= _MULTILINGUAL_VOCABULARY)
         self.language = self._text.language
 
     def encode(self, audio: Samples, padding_s: float) -> Heard:
-        names = [output.name for output in self._encoder.get_outputs()]
-        tensors = self._encoder.run(names, {"features": self._log_mel.window(audio, padding_s)[None]})
-        return dict(zip(names, tensors, strict=True))
+        return self._encoder(audio, padding_s)
 
     def detect_language(self, encoded: Heard) -> str:
         (logits,) = _Reader(self._decoder, encoded).read([self._text.start], [0])
