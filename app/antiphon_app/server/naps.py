@@ -20,7 +20,8 @@ class NappingProtocol(TimedProtocol):
             try:
                 await asyncio.sleep(seconds)
             finally:
-                self.transport.resume_reading()
+                if not self.transport.is_closing():
+                    self.transport.resume_reading()
         return await super().receive()
 
 
