@@ -121,6 +121,7 @@ def test_a_cached_model_loads_without_the_hub_or_torch(asr):
 import os, sys
 os.environ["HF_HUB_OFFLINE"] = "1"
 from antiphon.engines.asr.whisper import *
+from antiphon.engines.asr.whisper_files import fetch_whisper
 from antiphon.engines.store import ModelStore
 WhisperAsr(fetch_whisper(AsrSettings(), ModelStore()), AsrSettings(), Scheduler(1))
 print({"torch", "transformers"} & set(sys.modules))
