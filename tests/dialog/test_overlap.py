@@ -36,6 +36,13 @@ def test_a_doubtful_or_unfinished_lone_word_does_not_interrupt():
     assert is_real_speech("Stop", 0.2, False, TALKING, ENGLISH)
 
 
+def test_a_stop_word_whose_last_consonant_was_swallowed_still_stops():
+    assert is_real_speech("Sto", 0.2, True, TALKING, ENGLISH)
+    assert ENGLISH.is_stop("Okay, wai") and words_for("de").is_stop("Hal")
+    assert not ENGLISH.is_stop("Sto the timer") and not ENGLISH.is_stop("Store")
+    assert not words_for("es").is_stop("Par")
+
+
 def test_lists_are_per_language_and_work_without_spaces():
     chinese = words_for("zh")
     assert chinese.is_stop("好的，停一下。") and not chinese.is_stop("停车场在哪里？")

@@ -46,7 +46,9 @@ class Words:
     def is_stop(self, text: str) -> bool:
         """Whether `text` asks for silence and nothing else: "okay, stop" does, "stop the timer" does not."""
         said, polite = tokens(text), self.acknowledgements | self.answers
-        return bool(beyond(said, polite)) and not beyond(said, polite | self.stop)
+        # A last "p", "t" or "k" is often swallowed, or released only after the pause that is transcribed.
+        clipped = {(word[:-1],) for word, *more in self.stop if not more and re.search(r"...[ptk]$", word)}
+        return bool(beyond(said, polite)) and not beyond(said, polite | self.stop | clipped)
 
 
 _LISTS = {
