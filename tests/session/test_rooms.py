@@ -14,7 +14,7 @@ from antiphon.listen.silero import Silero
 from antiphon.settings import AsrSettings
 from antiphon_app.recorded_call import synthesise
 from tests.support.caller import PACKET, call
-from tests.support.fakes import FakeLlm
+from tests.support.fakes import FakeAsr, FakeLlm
 from tests.support.real_models import InlineScheduler, steady_voice
 from tests.support.recordings import recordings
 
@@ -28,7 +28,7 @@ INTERRUPTION = "What time does the shop close?"
 def real_call():
     asr = WhisperAsr(fetch_whisper(AsrSettings(), ModelStore()), AsrSettings(), InlineScheduler(0.08))
     tts, silero = steady_voice(InlineScheduler(0.01)), Silero()
-    return lambda: call(asr=asr, tts=tts, llm=FakeLlm(ANSWER), speech_probability=silero.stream)
+    return lambda asr=asr: call(asr=asr, tts=tts, llm=FakeLlm(ANSWER), speech_probability=silero.stream)
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +70,16 @@ async def test_a_reply_is_not_disturbed_by_its_echo_and_can_still_be_interrupted
         await caller.until(events.FinalTranscript)
     assert caller.outcomes[:2] == ["completed", "interrupted"]
     assert "shop" in caller.transcripts[0]
+
+
+@pytest.mark.parametrize("late_s", [0.04, 0.08, 0.2])
+async def test_the_onset_of_a_first_echo_is_not_given_to_the_recogniser_to_guess_at(real_call, late_s):
+    asr = FakeAsr()
+    async with real_call(asr) as caller:
+        leak(caller, late_s)
+        await hear_a_reply(caller)
+    assert asr.requests == 0
+    assert caller.outcomes == ["completed"]
 
 
 async def test_only_the_last_phrase_coming_back_late_opens_no_turn(real_call):

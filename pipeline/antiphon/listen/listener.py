@@ -18,6 +18,7 @@ from antiphon.tasks import Tasks
 PRE_ROLL = LISTEN_RATE * 3 // 10
 IDLE_TAPE = 5 * LISTEN_RATE
 REJOIN_WITHIN = LISTEN_RATE * 7 // 10  # "yeah ... but not that one" is one turn
+ECHO_ONSET = LISTEN_RATE * 15 // 100  # this much of a new echo can pass before it is suspected
 STALL_S = 0.25  # a packet this late is noted in the trace
 DEAD_MICROPHONE_S = 4.0
 HASTE_S = 0.25
@@ -144,6 +145,8 @@ class Listener:
         capture = self._capture
         if capture and capture.sealed:
             return
+        if capture is None and self.ear.may_be_echo and voiced.end - voiced.start < ECHO_ONSET:
+            return  # too short to be recognised as the reply, and the recogniser would make up a word
         starts = capture is None or capture.paused_at is not None
         if capture is None:
             capture = self._begin(self._start_for(voiced))
