@@ -36,6 +36,12 @@ def test_a_doubtful_or_unfinished_lone_word_does_not_interrupt():
     assert is_real_speech("Stop", 0.2, False, TALKING, ENGLISH)
 
 
+def test_two_doubtful_words_interrupt_once_they_are_finished():
+    assert is_real_speech("Lights of", 0.2, True, LEAKING, ENGLISH)
+    assert not is_real_speech("Lights of", 0.2, False, LEAKING, ENGLISH)
+    assert not is_real_speech("Lights of", 0.07, True, LEAKING, ENGLISH)
+
+
 def test_a_stop_word_whose_last_consonant_was_swallowed_still_stops():
     assert is_real_speech("Sto", 0.2, True, TALKING, ENGLISH)
     assert ENGLISH.is_stop("Okay, wai") and words_for("de").is_stop("Hal")

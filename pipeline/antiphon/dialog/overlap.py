@@ -6,7 +6,8 @@ from difflib import SequenceMatcher
 from antiphon.dialog.words import Words, beyond, tokens
 
 ECHO_SHARE = 0.6  # of a transcript's letters, found in order in what was just played
-LONE_WORD_CONFIDENCE = 0.3  # below this, one or two stray words are the recogniser's guess at a noise
+LONE_WORD_CONFIDENCE = 0.3  # below this, a stray word is the recogniser's guess at a noise
+TWO_WORD_CONFIDENCE = 0.1  # a noise is seldom taken for two words, and a command over echo is often doubted
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ def is_real_speech(text: str, confidence: float, whole: bool, backdrop: Backdrop
         return whole and (is_answer or not backdrop.speaking)
     if len(content) > 2:
         return True
-    return (whole or len(content) == 2) and confidence >= LONE_WORD_CONFIDENCE
+    if len(content) == 2:
+        return confidence >= (TWO_WORD_CONFIDENCE if whole else LONE_WORD_CONFIDENCE)
+    return whole and confidence >= LONE_WORD_CONFIDENCE
 
 
 def _is_echo(said: tuple[str, ...], played: tuple[str, ...]) -> bool:
