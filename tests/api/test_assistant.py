@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 import threading
+from contextlib import asynccontextmanager
 
 import pytest
 import structlog
@@ -196,23 +197,53 @@ async def test_a_users_own_code_is_speculated_only_if_it_opts_in(build, llm, fun
         await session.close()
 
 
-async def test_a_served_assistant_greets_a_caller_and_stops_when_cancelled(build):
+@pytest.fixture
+def port():
     with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    assistant, seen = build("Noon.", greeting="Welcome.", settings={"server.port": port}), []
-    assistant.on(CallStarted, ReplyEnded, CallEnded)(seen.append)
+        return spare.getsockname()[1]
+
+
+@asynccontextmanager
+async def calling(assistant, port):
     with capture_logs() as logs:
         serving = asyncio.create_task(assistant.serve_async())
         async with asyncio.timeout(60):
             while not (serving.done() or any(entry["event"] == "ready" for entry in logs)):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
             async with connect(f"ws://127.0.0.1:{port}/v1/realtime", proxy=None) as call:
-                while json.loads(await call.recv())["type"] != "response.done":
-                    pass
+                yield call
         serving.cancel()
         await asyncio.wait([serving])
+
+
+async def next_event(call, kind):
+    while (event := json.loads(await call.recv()))["type"] != kind:
+        pass
+    return event
+
+
+async def test_a_served_assistant_greets_a_caller_and_stops_when_cancelled(build, port):
+    assistant, seen = build("Noon.", greeting="Welcome.", settings={"server.port": port}), []
+    assistant.on(CallStarted, ReplyEnded, CallEnded)(seen.append)
+    async with calling(assistant, port) as call:
+        await next_event(call, "response.done")
     assert [type(event) for event in seen] == [CallStarted, ReplyEnded, CallEnded]
     assert (seen[1].text, seen[1].outcome) == ("Welcome.", "completed")
+
+
+async def test_a_reply_function_knows_its_call_in_an_out_of_band_response(build, port):
+    assistant = build(settings={"server.port": port})
+
+    @assistant.reply
+    async def name_the_call(messages):
+        yield current_call_id()
+
+    aside = {"conversation": "none", "output_modalities": ["text"]}
+    async with calling(assistant, port) as call:
+        created = await next_event(call, "session.created")
+        await call.send(json.dumps({"type": "response.create", "response": aside}))
+        written = await next_event(call, "response.output_text.done")
+    assert written["text"] == created["session"]["id"]
 
 
 def test_what_people_say_is_not_logged_where_the_program_has_not_set_up_logging(build, capsys):

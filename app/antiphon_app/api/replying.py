@@ -22,8 +22,7 @@ ReplyFunction = Callable[..., AsyncIterable[str | ToolCall]]
 
 def current_call_id() -> str:
     """The id of the call that a tool or a reply function is working for."""
-    call_id, _, _turn = (current_job().request_id or "").rpartition("-")
-    if not call_id:
+    if not (call_id := current_job().call_id):
         raise LookupError("current_call_id() works only inside a tool or a reply function")
     return call_id
 
