@@ -191,11 +191,17 @@ async def test_a_waterfall_shows_overlapped_work_on_one_axis(capsys, tmp_path):
 def test_text_from_a_trace_is_never_markup_or_an_escape(capsys, tmp_path, monkeypatch, view):
     text = "[/b]:cat:\x1b]0;x\x07\u202e"
     fields = dict.fromkeys(["transcript", "reply", "error"], text) | {"metrics": {text: text}}
+    fields["ignored"] = [text]
     path = save(tmp_path / "a.jsonl", [record(1, text, text, fields, **{"llm": 1, text: 900})])
     monkeypatch.setenv("FORCE_COLOR", "1")
     out = traces(capsys, path, *view)[1]
     assert "[/b]:cat:" in out
     assert not any(mark in out for mark in ("\x1b]", "\x07", "\u202e"))
+
+
+def test_a_turn_shows_the_sounds_that_did_not_interrupt_it(capsys, tmp_path):
+    path = save(tmp_path / "a.jsonl", [record(1) | {"ignored": ["Okay.", ""]}])
+    assert "Okay. / (no words)" in traces(capsys, path, "--turn", "last")[1]
 
 
 @pytest.mark.virtual

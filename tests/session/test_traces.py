@@ -152,6 +152,24 @@ async def test_a_cooperative_client_resumes_from_where_it_says_it_stopped():
     assert caller.traces[0]["reply"] == "One two six ten red big cat dog."
 
 
+@pytest.mark.parametrize("keeps_text", [True, False])
+async def test_sounds_that_did_not_interrupt_are_in_the_replys_trace(tmp_path, keeps_text):
+    with closing(TraceStore(TraceSettings(dir=tmp_path, text=keeps_text))) as store:
+        async with call(llm=FakeLlm(STORY, "Noon."), traces=store) as caller:
+            await caller.say("Tell me a story.")
+            await caller.hear_reply_for(2)
+            for sound in ("Mm-hm.", "", "What time is it?"):
+                await caller.say(sound, 0.5)
+                await asyncio.sleep(1.5)
+            await caller.settle()
+    [stored] = (file.read_text() for file in tmp_path.glob("*.jsonl"))
+    first, second = map(json.loads, stored.splitlines())
+    assert [first["ignored"], second["ignored"]] == ([["Mm-hm.", ""], []] if keeps_text else [None, None])
+    lengths = [span["end_ms"] - span["start_ms"] for span in first["spans"] if span["name"] == "ignored"]
+    assert lengths == pytest.approx([500, 500], abs=60)
+    assert ("Mm-hm" in stored) == keeps_text
+
+
 async def record_a_call(folder):
     with closing(TraceStore(TraceSettings(dir=folder))) as store:
         async with call("traces.record=true", llm=FakeLlm(STORY, "Noon."), traces=store) as caller:

@@ -105,6 +105,7 @@ async def test_odd_records_are_shown_as_text_and_fit_a_phone(real, tmp_path):
     fields = ("call_id", "outcome", "transcript", "reply", "error", "source")
     marked = bare(1, **{MARKUP: 900, "constructor": 5, "__proto__": 5}) | dict.fromkeys(fields, MARKUP)
     marked |= {name: {MARKUP: MARKUP, "why": MARKUP} for name in ("metrics", "setup", "endpoint")}
+    marked["ignored"] = [MARKUP, ""]
     marked["spans"] = [{"name": MARKUP, "start_ms": 0, "end_ms": 5, "notes": {MARKUP: MARKUP}}]
     optional = real[0].keys() - bare().keys()
     wrong = [

@@ -88,10 +88,9 @@ def _attributes(values: Mapping[str, object], prefix: str = "antiphon") -> dict[
     for name, value in values.items():
         if isinstance(value, dict):
             flat |= _attributes(value, f"{prefix}.{name}")
-        elif isinstance(value, list):
-            flat[f"{prefix}.{name}"] = ",".join(map(str, value))
-        elif isinstance(value, str):
-            flat[f"{prefix}.{name}"] = value.encode(errors="replace").decode()  # or protobuf drops the batch
+        elif isinstance(value, str | list):
+            text = value if isinstance(value, str) else ",".join(map(str, value))
+            flat[f"{prefix}.{name}"] = text.encode(errors="replace").decode()  # or protobuf drops the batch
         elif isinstance(value, int | float):
             flat[f"{prefix}.{name}"] = value
     return flat

@@ -48,6 +48,7 @@ class Turn(msgspec.Struct, gc=False):
     first_audio_source: str | None = None
     transcript: str | None = None
     reply: str | None = None
+    ignored: list[str] | None = None
     error: str | None = None
     endpoint: Endpoint | None = None
     metrics: dict[str, Any] = {}

@@ -46,6 +46,7 @@ def _facts(turn: Turn, budget: Mapping[str, float]) -> Table:
         "Time": moment.astimezone().isoformat(" ", "seconds") if (moment := turn.moment) else None,
         "User": turn.transcript,
         "Reply": turn.reply,
+        "Ignored": " / ".join(words or "(no words)" for words in turn.ignored or ()),
         "Error": turn.error,
         "Endpoint": None if wait is None else f"{wait:,.0f} ms of silence{why}",
         "Metrics": ", ".join(_pair(name, value) for name, value in metrics.items()),

@@ -72,8 +72,9 @@ class Turns:
         self._emit(events.PartialTranscript(self._open[max(self._open)].item_id, text, stable))
 
     def end_utterance(self, order: effects.EndUtterance) -> None:
-        self._listener.end_utterance(order.commit)
+        capture = self._listener.end_utterance(order.commit)
         if order.turn is None:
+            self._note_ignored(capture)
             return
         turn = self._open[order.turn]
         if turn.capture and turn.source == "voice":
@@ -81,6 +82,13 @@ class Turns:
         if order.commit:
             self._transcribing[order.turn] = turn
             self._commit(turn, "")
+
+    def _note_ignored(self, sound: Capture) -> None:
+        """For the reader of a trace who wonders why the reply went on."""
+        if self._open and sound.text is not None:
+            timeline = self._open[max(self._open)].timeline
+            timeline.add("ignored", min(sound.began, sound.timeline.origin), sound.timeline.origin)
+            timeline.ignored.append(sound.text)
 
     def store_transcript(self, order: effects.StoreTranscript) -> None:
         turn = self._transcribing.pop(order.turn)

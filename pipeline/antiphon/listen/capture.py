@@ -28,6 +28,7 @@ log = structlog.get_logger()
 class Capture:
     def __init__(self, ear: Ear, asr: Asr, tasks: Tasks, start: int, now: float) -> None:
         self.start = start
+        self.began = ear.last_onset  # on the event loop's clock
         self.request_id: str | None = None
         self.voice_end = ear.position
         self.timeline = Timeline(origin=now)
@@ -38,7 +39,7 @@ class Capture:
         self.score: float | None = None
         self.weighing: list[asyncio.Task[None]] = []  # the work that the endpointer waits for
         self._ear = ear
-        self._began = self._stretch_began = ear.last_onset
+        self._stretch_began = ear.last_onset
         self._asr = asr
         self._tasks = tasks
         self._side_work: list[asyncio.Task[None]] = []
@@ -115,8 +116,8 @@ class Capture:
             self.transcript.revise(heard.text.strip())
             result = Transcript(self.transcript.text, heard.confidence)
         span.end = self._loop.time()
-        if result and result.text and self._began:
-            self.timeline.notes.setdefault("first_partial_ms", round((span.end - self._began) * 1000, 1))
+        if result and result.text and self.began:
+            self.timeline.notes.setdefault("first_partial_ms", round((span.end - self.began) * 1000, 1))
         if span in self._pause_spans:
             self.text = result.text if result else ""
         done(result)

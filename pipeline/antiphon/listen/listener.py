@@ -117,7 +117,7 @@ class Listener:
         whole = capture.paused_at is not None or not for_verdict
         capture.take(Urgency.VERDICT if for_verdict else Urgency.WAITING, whole, done)
 
-    def end_utterance(self, commit: bool) -> None:
+    def end_utterance(self, commit: bool) -> Capture:
         capture, self._capture = self._capture, None
         assert capture
         capture.close(keep_take=commit)
@@ -126,6 +126,7 @@ class Listener:
             self._closed_at = capture.voice_end
         self._dismissed = capture if capture.text and not self._is_turn and not self.ear.has_echo else None
         self._is_turn = False
+        return capture
 
     def _begin(self, start: int) -> Capture:
         self._capture = Capture(self.ear, self._hearing.asr, self._tasks, start, self._loop.time())

@@ -53,6 +53,7 @@ def make_record(heading: Heading, timeline: Timeline, now: float) -> Record:
         "over_budget": over_budget(stages, heading.setup["budget_ms"]),
         "transcript": heading.transcript,
         "reply": heading.reply,
+        "ignored": timeline.ignored,
         "error": timeline.error,
         "endpoint": {name: timeline.notes.get(f"endpoint_{name}") for name in ("wait_ms", "why")},
         "metrics": measure(timeline, zero),

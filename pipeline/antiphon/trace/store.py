@@ -16,7 +16,7 @@ import structlog
 from antiphon.settings import TraceSettings
 from antiphon.trace.record import Record
 
-TEXT_FIELDS = ("transcript", "reply")
+TEXT_FIELDS = ("transcript", "reply", "ignored")
 RECORDINGS = "recordings"
 OUR_FILES = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}\.jsonl|call_[0-9a-f]{16}\.(wav|steps\.jsonl)")
 

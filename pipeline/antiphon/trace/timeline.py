@@ -29,6 +29,7 @@ class Timeline:
     first_audio: float | None = None  # at the caller's loudspeaker
     network_s: float | None = None  # one way, when first audio was sent
     error: str | None = None
+    ignored: list[str] = field(default_factory=list)  # the words of each sound that did not interrupt
 
     def add(self, name: str, start: float, end: float | None = None) -> Span:
         self.spans.append(span := Span(name, start, end))

@@ -6,7 +6,12 @@ export function showDetail(turn, budget) {
   const outcome = spelled(turn.outcome);
   byId("identity").textContent = [`Turn ${turn.number} of ${turn.call}`, dateTime(turn.time), outcome].filter(Boolean).join(" · ");
   byId("verdict").replaceChildren(...verdict(turn, budget));
-  const words = [["user", "User", turn.transcript], ["assistant", "Reply", turn.reply], ["error", "Error", turn.error]];
+  const words = [
+    ["user", "User", turn.transcript],
+    ["assistant", "Reply", turn.reply],
+    ["reason", "Ignored", turn.ignored],
+    ["error", "Error", turn.error],
+  ];
   byId("words").replaceChildren(
     ...words.filter(([, , text]) => text).map(([kind, label, text]) => make(`div.${kind}`, make("dt", label), make("dd", make("bdi", text)))),
     ...endpointReason(turn.endpoint),

@@ -48,6 +48,7 @@ export class Turn {
     this.isEstimated = record.first_audio_source === "estimated";
     this.transcript = textOrNone(record.transcript);
     this.reply = textOrNone(record.reply);
+    this.ignored = Array.isArray(record.ignored) ? record.ignored.map((words) => textOrNone(words) || "(no words)").join(" / ") : null;
     this.error = textOrNone(record.error);
     this.endpoint = objectOrNone(record.endpoint);
     this.metrics = objectOrNone(record.metrics);
@@ -63,7 +64,7 @@ export class Turn {
     this.overruns = [...this.lines.keys()].filter((line) => this.lines.get(line) > budget[line]);
 
     const models = ["asr", "llm", "tts"].map((stage) => textOrNone(this.setup[stage]?.model));
-    this.searchable = [`${this.call}-${this.number}`, this.transcript, this.reply, this.error, ...models].join(" ").toLowerCase();
+    this.searchable = [`${this.call}-${this.number}`, this.transcript, this.reply, this.ignored, this.error, ...models].join(" ").toLowerCase();
   }
 
   get spans() {

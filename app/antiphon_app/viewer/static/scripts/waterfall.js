@@ -6,7 +6,7 @@ import { listed, ms, spelled, stageLabel, whole } from "./wording.js";
 
 // Top to bottom: each lane's name, which is a stage where there is one, and the spans in it.
 const LANES = new Map(Object.entries({
-  user: ["speech"],
+  user: ["speech", "ignored"],
   partials: ["partial"],
   endpoint: ["pause", "endpoint"],
   turn_model: ["turn_model"],
