@@ -36,6 +36,16 @@ def test_a_doubtful_or_unfinished_lone_word_does_not_interrupt():
     assert is_real_speech("Stop", 0.2, False, TALKING, ENGLISH)
 
 
+@pytest.mark.parametrize(
+    ("language", "text"), [("en", "No."), ("en", "Oh, no!"), ("de", "Nein"), ("zh", "不对。")]
+)
+def test_a_doubtful_objection_interrupts_unless_it_is_an_echo(language, text):
+    words = words_for(language)
+    assert is_real_speech(text, 0.07, True, TALKING, words)
+    assert not is_real_speech(text, 0.07, True, Backdrop(speaking=True, echo=text), words)
+    assert not is_real_speech(text, 0.07, True, TALKING, words_for(language, objections=[]))
+
+
 def test_two_doubtful_words_interrupt_once_they_are_finished():
     assert is_real_speech("Lights of", 0.2, True, LEAKING, ENGLISH)
     assert not is_real_speech("Lights of", 0.2, False, LEAKING, ENGLISH)

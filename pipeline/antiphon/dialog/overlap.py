@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from antiphon.dialog.words import Words, beyond, tokens
 
 ECHO_SHARE = 0.6  # of a transcript's letters, found in order in what was just played
+ECHO_RUN = 5  # letters together; fewer match by chance
 LONE_WORD_CONFIDENCE = 0.3  # below this, a stray word is the recogniser's guess at a noise
 TWO_WORD_CONFIDENCE = 0.1  # a noise is seldom taken for two words, and a command over echo is often doubted
 
@@ -31,7 +32,7 @@ def is_real_speech(text: str, confidence: float, whole: bool, backdrop: Backdrop
     if not content:
         is_answer = backdrop.asked and bool(beyond(said, words.acknowledgements))
         return whole and (is_answer or not backdrop.speaking)
-    if len(content) > 2:
+    if len(content) > 2 or (whole and content in words.objections):
         return True
     if len(content) == 2:
         return confidence >= (TWO_WORD_CONFIDENCE if whole else LONE_WORD_CONFIDENCE)
@@ -44,4 +45,5 @@ def _is_echo(said: tuple[str, ...], played: tuple[str, ...]) -> bool:
     # Letters rather than words, since an echo is faint and is often misheard.
     letters = " ".join(said)
     matches = SequenceMatcher(None, letters, " ".join(played), autojunk=False).get_matching_blocks()
-    return sum(match.size for match in matches if match.size >= 5) >= ECHO_SHARE * len(letters)
+    shortest = min(ECHO_RUN, len(letters))  # a word of two Han characters is shorter
+    return sum(match.size for match in matches if match.size >= shortest) >= ECHO_SHARE * len(letters)

@@ -38,6 +38,7 @@ class Words:
     acknowledgements: Phrases = frozenset()  # over a reply: "I am listening"
     answers: Phrases = frozenset()  # acknowledgements too, except after a question
     stop: Phrases = frozenset()  # over a reply: "be quiet"
+    objections: Phrases = frozenset()  # over a reply: a turn, however doubtfully it was heard
     unfinished: Phrases = frozenset()  # a turn seldom ends on these
     introductions: Phrases = frozenset()  # nor on a name after these
     greetings: Phrases = frozenset()
@@ -63,6 +64,7 @@ _LISTS = {
         "stop": "stop, stop it, stop talking, wait, wait a second, wait a minute, wait a moment, hold on, "
         "hang on, one moment, one second, just a moment, just a second, be quiet, quiet, shut up, shush, "
         "enough, that's enough",
+        "objections": "no, nope, wrong",
         "unfinished": "um, uh, er, erm, hm, and, or, but, because, if, so, the, a, an, my, your, our, their, "
         "to, of, with, from, at, into, than, i, i'm, i'd, i'll, it's, that's, i want, i need, i'd like, "
         "would like, name is, number is, address is, code is",
@@ -74,6 +76,7 @@ _LISTS = {
         "acknowledgements": "嗯, 恩, 哦, 噢, 啊, 呃, 哈, 明白, 明白了, 知道了, 谢谢, 请",
         "answers": "对, 对的, 是, 是的, 好, 好的, 行, 可以, 没错",
         "stop": "停, 停一下, 停下, 停止, 等一下, 等等, 稍等, 别说了, 安静",
+        "objections": "不, 不对, 不是",
         "unfinished": "嗯, 呃, 那个, 这个, 然后, 还有, 但是, 因为, 所以, 如果, 和, 或者, 就是, 我想, 我要",
         "greetings": "你好, 您好, 喂",
         "introductions": "我叫, 我是",
@@ -83,6 +86,7 @@ _LISTS = {
         "acknowledgements": "mm, hm, mhm, aha, ach so, äh, ähm, oh, verstehe, danke, bitte",
         "answers": "ja, ok, okay, genau, richtig, gut, klar, stimmt",
         "stop": "stopp, stop, halt, warte, moment, einen moment, ruhe, hör auf",
+        "objections": "nein, falsch",
         "unfinished": "äh, ähm, und, oder, aber, weil, dass, der, die, eine, einen, mein, meine, für, von",
         "greetings": "hallo, guten tag, guten morgen",
         "introductions": "mein name ist, ich heiße",
@@ -92,6 +96,7 @@ _LISTS = {
         "acknowledgements": "mm, hm, mhm, ajá, ah, oh, eh, ya, entiendo, gracias, por favor",
         "answers": "sí, ok, okay, vale, claro, bueno, bien, de acuerdo, exacto",
         "stop": "para, alto, basta, espera, un momento, silencio, cállate",
+        "objections": "no",
         "unfinished": "eh, em, y, o, pero, porque, que, el, la, los, las, un, una, mi, de, con, en",
         "greetings": "hola, buenos días, buenas tardes",
         "introductions": "me llamo, mi nombre es",
@@ -101,6 +106,7 @@ _LISTS = {
         "acknowledgements": "mm, hm, mhm, ah, oh, euh, je vois, merci, s'il te plaît, s'il vous plaît",
         "answers": "oui, ouais, ok, okay, d'accord, bien, exactement, voilà",
         "stop": "stop, arrête, arrêtez, attends, attendez, un instant, silence, tais-toi",
+        "objections": "non",
         "unfinished": "euh, et, ou, mais, parce que, que, le, la, les, un, une, mon, ma, de, avec, pour",
         "greetings": "bonjour, bonsoir, salut",
         "introductions": "je m'appelle",

@@ -15,6 +15,7 @@ class WordSettings(Section):
     acknowledgements: tuple[str, ...] | None = None
     answers: tuple[str, ...] | None = None
     stop: tuple[str, ...] | None = None
+    objections: tuple[str, ...] | None = None
     unfinished: tuple[str, ...] | None = None
     introductions: tuple[str, ...] | None = None
     greetings: tuple[str, ...] | None = None
