@@ -1,15 +1,12 @@
 """The Python API as a user holds it, with engines of their own."""
 
 import asyncio
-import json
-import socket
 import threading
 from contextlib import asynccontextmanager
 
 import pytest
 import structlog
 from structlog.testing import capture_logs
-from websockets.asyncio.client import connect
 
 import antiphon
 from antiphon import (
@@ -28,6 +25,7 @@ from antiphon import (
 from antiphon.engines.job import Job, working_on
 from antiphon_app.api import observers
 from antiphon_app.api.replying import Replier
+from tests.server.clients import dialled, eventually, free_port
 from tests.support.fakes import FakeAsr, FakeLlm, FakeTts
 
 QUICK = {"first_token": 0, "per_token": 0}
@@ -197,41 +195,30 @@ async def test_a_users_own_code_is_speculated_only_if_it_opts_in(build, llm, fun
         await session.close()
 
 
-@pytest.fixture
-def port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
-
-
 @asynccontextmanager
 async def calling(assistant, port):
     with capture_logs() as logs:
         serving = asyncio.create_task(assistant.serve_async())
         async with asyncio.timeout(60):
-            while not (serving.done() or any(entry["event"] == "ready" for entry in logs)):  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
-            async with connect(f"ws://127.0.0.1:{port}/v1/realtime", proxy=None) as call:
+            await eventually(lambda: serving.done() or any(entry["event"] == "ready" for entry in logs))
+            async with dialled(f"ws://127.0.0.1:{port}/v1/realtime") as call:
                 yield call
         serving.cancel()
         await asyncio.wait([serving])
 
 
-async def next_event(call, kind):
-    while (event := json.loads(await call.recv()))["type"] != kind:
-        pass
-    return event
-
-
-async def test_a_served_assistant_greets_a_caller_and_stops_when_cancelled(build, port):
+async def test_a_served_assistant_greets_a_caller_and_stops_when_cancelled(build):
+    port = free_port()
     assistant, seen = build("Noon.", greeting="Welcome.", settings={"server.port": port}), []
     assistant.on(CallStarted, ReplyEnded, CallEnded)(seen.append)
     async with calling(assistant, port) as call:
-        await next_event(call, "response.done")
+        await call.until("response.done")
     assert [type(event) for event in seen] == [CallStarted, ReplyEnded, CallEnded]
     assert (seen[1].text, seen[1].outcome) == ("Welcome.", "completed")
 
 
-async def test_a_reply_function_knows_its_call_in_an_out_of_band_response(build, port):
+async def test_a_reply_function_knows_its_call_in_an_out_of_band_response(build):
+    port = free_port()
     assistant = build(settings={"server.port": port})
 
     @assistant.reply
@@ -240,9 +227,9 @@ async def test_a_reply_function_knows_its_call_in_an_out_of_band_response(build,
 
     aside = {"conversation": "none", "output_modalities": ["text"]}
     async with calling(assistant, port) as call:
-        created = await next_event(call, "session.created")
-        await call.send(json.dumps({"type": "response.create", "response": aside}))
-        written = await next_event(call, "response.output_text.done")
+        [created] = call.seen("session.created")
+        await call.send("response.create", response=aside)
+        written = await call.until("response.output_text.done")
     assert written["text"] == created["session"]["id"]
 
 

@@ -18,6 +18,7 @@ from antiphon.audio.pcm import CALL_RATE, silence, to_wav
 from antiphon.audio.resample import resample
 from antiphon_app.cli.main import main
 from antiphon_app.recorded_call import synthesise
+from tests.server.clients import free_port
 from tests.support.engine_server import chat, engine_server, speech, tone
 from tests.support.real_models import InlineScheduler, steady_voice
 from tests.support.recordings import SPEECH, recordings
@@ -28,11 +29,6 @@ ANTIPHON = [sys.executable, "-m", "antiphon_app"]
 
 def setting(*overrides):
     return [word for override in overrides for word in ("--set", override)]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def one_line_error(capsys, *arguments):

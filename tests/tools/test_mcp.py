@@ -19,6 +19,7 @@ from antiphon.messages import ToolCall
 from antiphon.settings import ToolSettings
 from antiphon.tools.functions import function_tool
 from antiphon.tools.opening import open_tools
+from tests.server.clients import free_port
 from tests.support.engine_server import engine_server, refusal
 
 mcp_server = pytest.importorskip("antiphon.tools.mcp_server", reason="needs the `mcp` extra")
@@ -92,8 +93,7 @@ async def test_a_server_that_dies_is_reported_and_started_again(monkeypatch):
 
 
 async def test_a_server_at_a_url_can_be_narrowed_clash_time_out_and_go_away():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     shop = {"url": f"http://127.0.0.1:{port}/mcp"}
 
     def answers():
