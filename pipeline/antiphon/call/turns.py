@@ -64,12 +64,16 @@ class Turns:
     def _heard_ms(self) -> int:
         return _ms(self._listener.ear.position)
 
+    @property
+    def _newest(self) -> Turn:
+        return self._open[max(self._open)]
+
     def _commit(self, turn: Turn, text: str) -> None:
         self._history.add(turn.item_id, Item(Message("user", text), spoken=True))
         self._emit(events.TurnCommitted(turn.item_id, self._history.before(turn.item_id)))
 
     def show_partial(self, text: str, stable: str) -> None:
-        self._emit(events.PartialTranscript(self._open[max(self._open)].item_id, text, stable))
+        self._emit(events.PartialTranscript(self._newest.item_id, text, stable))
 
     def end_utterance(self, order: effects.EndUtterance) -> None:
         capture = self._listener.end_utterance(order.commit)
@@ -86,7 +90,7 @@ class Turns:
     def _note_ignored(self, sound: Capture) -> None:
         """For the reader of a trace who wonders why the reply went on."""
         if self._open and sound.text is not None:
-            timeline = self._open[max(self._open)].timeline
+            timeline = self._newest.timeline
             timeline.add("ignored", min(sound.began, sound.timeline.origin), sound.timeline.origin)
             timeline.ignored.append(sound.text)
 
