@@ -3,12 +3,14 @@
 import asyncio
 
 import pytest
+from structlog.testing import capture_logs
 
 from antiphon import events
 from antiphon.errors import EngineError
 from antiphon.settings import FaultSettings
 from tests.support.caller import call
 from tests.support.fakes import FakeLlm, FakeTurnModel
+from tests.support.wire import wire_call
 
 pytestmark = pytest.mark.virtual
 
@@ -61,6 +63,24 @@ async def test_a_failure_in_a_pause_is_never_heard_if_the_user_goes_on():
         "Noon.",
         2,
     )
+
+
+@pytest.mark.parametrize(
+    "response", [{}, {"conversation": "none", "output_modalities": ["text"]}], ids=["spoken", "aside"]
+)
+async def test_a_reply_cancelled_in_the_moment_that_it_fails_leaves_nothing_behind(response):
+    for steps in range(30):  # of the event loop, which is more than the failure takes to surface
+        with capture_logs() as logs:
+            async with wire_call(llm=FakeLlm([DOWN], first_token=0)) as client:
+                await client.ask(QUESTION, **response)
+                await asyncio.sleep(0)
+                [created] = client.seen("response.created")
+                for _ in range(steps):
+                    await asyncio.sleep(0)
+                await client.send("response.cancel", response_id=created["response"]["id"])
+                await asyncio.sleep(1)
+        assert asyncio.all_tasks() == {asyncio.current_task()}, steps
+        assert [entry for entry in logs if entry["log_level"] == "error"] == [], steps
 
 
 async def test_an_apology_can_be_interrupted_and_its_turn_keeps_the_reason():

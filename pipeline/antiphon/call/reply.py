@@ -85,6 +85,8 @@ class ReplyWork:
                         break
                     draft_for = ""
         except ExceptionGroup as failures:
+            if self.cancelled_at is not None:  # a TaskGroup drops a cancellation that meets a failure
+                raise asyncio.CancelledError from failures
             self.timeline.error = describe(failures.exceptions[0])
             return Outcome.FAILED
         if self._called_client:
