@@ -25,10 +25,10 @@ from whisper_normalizer.english import EnglishTextNormalizer
 
 from antiphon.audio.files import read_audio
 from antiphon.audio.pcm import LISTEN_RATE, Samples
-from antiphon.engines.asr.whisper import WhisperAsr
-from antiphon.engines.asr.whisper_files import fetch_whisper
-from antiphon.engines.scheduler import Scheduler
-from antiphon.engines.store import ModelStore
+from antiphon.engines.asr.whisper.engine import WhisperAsr
+from antiphon.engines.asr.whisper.fetch import fetch_whisper
+from antiphon.engines.runtime.scheduler import Scheduler
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.errors import AntiphonError
 from antiphon.settings import AsrSettings
 

@@ -16,11 +16,11 @@ import numpy as np
 
 from antiphon.audio.files import read_audio
 from antiphon.audio.pcm import LISTEN_RATE
-from antiphon.engines.asr.whisper_files import fetch_whisper
-from antiphon.engines.asr.whisper_model import WhisperModel
-from antiphon.engines.asr.whisper_text import Pass
-from antiphon.engines.onnx_session import open_session
-from antiphon.engines.store import ModelStore
+from antiphon.engines.asr.whisper.ct2_runtime import WhisperModel
+from antiphon.engines.asr.whisper.fetch import fetch_whisper
+from antiphon.engines.asr.whisper.tokens import Pass
+from antiphon.engines.runtime.onnx_session import open_session
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.settings import AsrSettings
 
 SIZES = (1, 2, 4, 8)

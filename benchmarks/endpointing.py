@@ -17,19 +17,19 @@ import numpy as np
 from antiphon.audio.files import read_audio
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE
 from antiphon.config import load_settings
+from antiphon.dialog.endpointer import WEIGHTS, Endpointer, evidence
 from antiphon.dialog.words import words_for
-from antiphon.engines.asr.whisper import WhisperAsr
-from antiphon.engines.asr.whisper_files import fetch_whisper
+from antiphon.engines.asr.whisper.engine import WhisperAsr
+from antiphon.engines.asr.whisper.fetch import fetch_whisper
 from antiphon.engines.fetching import fetch_model
-from antiphon.engines.scheduler import Scheduler
-from antiphon.engines.smart_turn import SmartTurn
-from antiphon.engines.store import ModelStore
+from antiphon.engines.runtime.scheduler import Scheduler
+from antiphon.engines.runtime.store import ModelStore
+from antiphon.engines.turn.smart_turn import SmartTurn
+from antiphon.listen.audio_input import AudioInput
 from antiphon.listen.clock import InputClock
-from antiphon.listen.ear import Ear
-from antiphon.listen.endpointer import WEIGHTS, Endpointer, evidence
 from antiphon.listen.listener import PRE_ROLL, SPECULATIVE_PAUSE_S
-from antiphon.listen.silero import Silero
-from antiphon.listen.vad import VoiceDetector
+from antiphon.listen.vad.detector import VoiceDetector
+from antiphon.listen.vad.silero import Silero
 
 SHORTEST_PAUSE_S = 0.35  # no engine answers within a shorter one
 COMPUTE_S = 0.5
@@ -66,7 +66,7 @@ async def collect(folders, settings):
     async def examine(folder, row):
         audio = np.pad(read_audio(folder / row["file"], CALL_RATE), CALL_RATE)
         audio += np.random.default_rng(0).normal(0, 5e-4, len(audio)).astype(np.float32)
-        ear, pauses = Ear(VoiceDetector(silero.stream()), None, InputClock(0)), []
+        ear, pauses = AudioInput(VoiceDetector(silero.stream()), None, InputClock(0)), []
         turn_end = 1 + (row.get("turn_end_s") or row["speech_end_s"])
         for start, end, length in pauses_in(ear, audio):
             heard = ear.cut(start, end + round(SPECULATIVE_PAUSE_S * LISTEN_RATE))

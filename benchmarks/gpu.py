@@ -15,9 +15,9 @@ from contextlib import aclosing
 
 import numpy as np
 
-from antiphon.call.loading import open_resources
 from antiphon.config import load_settings
-from antiphon.engines.cuda import gpu_names
+from antiphon.engines.loader import open_resources
+from antiphon.engines.runtime.cuda import gpu_names
 from antiphon.engines.tts.choice import open_tts
 from antiphon.errors import AntiphonError
 

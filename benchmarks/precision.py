@@ -12,9 +12,8 @@ from statistics import median
 import torch
 import transformers
 
-from antiphon.engines.scheduler import cpu_quota
-from antiphon.engines.tts.torch_runtime import Runtime
-from antiphon.engines.tts.torch_tokens import Continuation
+from antiphon.engines.runtime.scheduler import cpu_quota
+from antiphon.engines.tts.shared.torch_runtime import Continuation, TorchRuntime
 from antiphon.settings import TtsSettings
 
 PROMPT_TOKENS = 32
@@ -40,7 +39,7 @@ def token_ms(transformer, tokens):
 
 
 def prepared(name, device, precision):
-    runtime = Runtime(TtsSettings(device=device, precision=precision), cpu_quota())
+    runtime = TorchRuntime(TtsSettings(device=device, precision=precision), cpu_quota())
     transformer = transformers.AutoModel.from_config(MODELS[name][0]).eval()
     runtime.place_transformer(transformer, usual_on_gpu=precision)
     return transformer

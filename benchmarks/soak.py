@@ -21,14 +21,14 @@ from statistics import median
 
 from antiphon.config import load_settings
 from antiphon.errors import AntiphonError
-from antiphon_app.bench.caller import place_call
 from antiphon_app.bench.figures import summarise
 from antiphon_app.bench.load import MEGABYTE, converse
-from antiphon_app.bench.microphone import Lag
 from antiphon_app.bench.questions import synthesise_clips
 from antiphon_app.bench.servers import STAGES, MockEngines, read_gauges, start_server
-from antiphon_app.bench.turns import Turn
+from antiphon_app.bench.turns import MeasuredTurn
 from antiphon_app.report.reading import read_records
+from antiphon_app.simulate.microphone import Lag
+from antiphon_app.simulate.realtime_link import place_call
 
 UP_S = (10, 50)
 DOWN_S = (2, 25)
@@ -74,7 +74,7 @@ class Victim:
 
 @dataclass
 class Soak:
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[MeasuredTurn] = field(default_factory=list)
     faults: Counter = field(default_factory=Counter)
     samples: list[dict] = field(default_factory=list)
     idle: list[dict] = field(default_factory=list)  # before the first call, and after the last

@@ -15,14 +15,14 @@ from statistics import median
 import onnxruntime
 from piper import PiperVoice
 
-from antiphon.call.loading import open_voice
 from antiphon.config import load_settings
-from antiphon.engines.scheduler import cpu_quota
-from antiphon.engines.tts.piper_source import VoiceSource
+from antiphon.engines.loader import open_voice
+from antiphon.engines.runtime.scheduler import cpu_quota
+from antiphon.engines.tts.shared.piper_voices import VoiceSource
 from antiphon.settings import DEFAULT_VOICE
-from antiphon.speak.manuscript import Manuscript
-from antiphon.speak.narration import Cue, Narration
-from antiphon.speak.phrases import with_phrase_cache
+from antiphon.speak.synthesis.cache import with_phrase_cache
+from antiphon.speak.text_stream import TextStream
+from antiphon.speak.tts_stream import Caption, TtsStream
 
 TEXT = (
     "To apply for annual leave, open the staff portal and choose the dates that you would like to take. "
@@ -34,15 +34,15 @@ PHRASE = "Hello, how can I help you today?"
 DEFAULTS = load_settings(environ={})
 
 
-def narration_of(text, tts):
-    return Narration(tts, DEFAULTS, Manuscript(text, len(text)))
+def stream_of(text, tts):
+    return TtsStream(tts, DEFAULTS, TextStream(text, len(text)))
 
 
 async def time_ours(text, tts):
-    narration = narration_of(text, tts)
-    async for _ in narration.stream():
+    tts_stream = stream_of(text, tts)
+    async for _ in tts_stream.stream():
         pass
-    return narration.figures
+    return tts_stream.figures
 
 
 def load_stock(threads):
@@ -91,10 +91,10 @@ def resident_megabytes():
 
 
 async def over_a_chapter(tts, words):
-    narration = narration_of(f"{TEXT}\n" * -(-words // len(TEXT.split())), tts)
-    sizes = [resident_megabytes() async for item in narration.stream() if isinstance(item, Cue)]
+    tts_stream = stream_of(f"{TEXT}\n" * -(-words // len(TEXT.split())), tts)
+    sizes = [resident_megabytes() async for item in tts_stream.stream() if isinstance(item, Caption)]
     quarters = ", ".join(f"{sizes[len(sizes) * n // 4 - 1]:.0f}" for n in (1, 2, 3, 4))
-    minutes = narration.figures.audio_ms / 60_000
+    minutes = tts_stream.figures.audio_ms / 60_000
     print(f"resident after each quarter of {minutes:.1f} minutes of speech: {quarters} MB")
 
 

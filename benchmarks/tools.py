@@ -13,12 +13,12 @@ import structlog
 
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE
-from antiphon.call.ids import new_id
-from antiphon.call.loading import Engines
+from antiphon.call.session import Session
 from antiphon.config import load_settings
+from antiphon.engines.loader import Engines
 from antiphon.engines.protocols import Speech
+from antiphon.ids import new_id
 from antiphon.messages import Message, ToolCall
-from antiphon.session import Session
 from antiphon.tools.functions import function_tool
 from antiphon.tools.toolbox import Toolbox
 

@@ -4,7 +4,7 @@ import inspect
 import pytest
 import structlog
 
-from antiphon.engines.scheduler import Scheduler
+from antiphon.engines.runtime.scheduler import Scheduler
 from tests.support.virtual_time import VirtualTimeLoop
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 import structlog
 
-from antiphon.call.loading import Engines, OwnEngines, open_engines
-from antiphon.session import Session
+from antiphon.call.session import Session
+from antiphon.engines.loader import Engines, OwnEngines, open_engines
 from antiphon.settings import Settings
 from antiphon.tools.opening import CANNOT_CALL, open_tools, try_tools
 from antiphon.tools.toolbox import Tool, Toolbox
@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Assistant:
+class Runtime:
     settings: Settings
     engines: Engines
     traces: TraceStore
@@ -34,9 +34,9 @@ class Assistant:
 
 
 @asynccontextmanager
-async def start_assistant(
+async def start_runtime(
     settings: Settings, own: OwnEngines | None = None, tools: Sequence[Tool] = ()
-) -> AsyncIterator[Assistant]:
+) -> AsyncIterator[Runtime]:
     has_own_llm = own is not None and own.llm is not None
     async with AsyncExitStack() as stack:
         observers = stack.enter_context(open_observers(settings.traces))
@@ -55,9 +55,9 @@ async def start_assistant(
         gc.freeze()
         stack.callback(gc.unfreeze)
         with closing(TraceStore(settings.traces)) as traces:
-            assistant = Assistant(settings, engines, traces)
-            traces.observers += [assistant.metrics.observe, *observers]
-            yield assistant
+            runtime = Runtime(settings, engines, traces)
+            traces.observers += [runtime.metrics.observe, *observers]
+            yield runtime
 
 
 async def _with_tools(engines: Engines, toolbox: Toolbox, settings: Settings, may_try: bool) -> Engines:

@@ -22,7 +22,7 @@ from antiphon import (
     TurnTraced,
     current_call_id,
 )
-from antiphon.engines.job import Job, working_on
+from antiphon.engines.runtime.job import Job, working_on
 from antiphon_app.api import observers
 from antiphon_app.api.replying import Replier
 from tests.server.clients import dialled, eventually, free_port

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from antiphon.audio.pcm import CALL_RATE, to_wav
-from antiphon_app.recorded_call import synthesise
+from antiphon_app.simulate.asking import synthesise
 from tests.support.engine_server import DONE, chat, delta, engine_server, events, transcription
 from tests.support.real_models import steady_voice
 from tests.support.server import remote_settings

@@ -6,7 +6,7 @@ import pytest
 
 from antiphon.audio.echo import EchoGuard
 from antiphon.audio.echo.canceller import Canceller
-from antiphon.audio.echo.playback import Playback
+from antiphon.audio.echo.playback import EchoReference
 from antiphon.audio.pcm import level_db
 from tests.support.recordings import recordings
 
@@ -208,7 +208,7 @@ def test_memory_does_not_grow_with_the_call():
 
 
 def test_playback_reads_silence_around_and_after_what_was_dropped():
-    playback = Playback()
+    playback = EchoReference()
     playback.add(np.float32([1, 2, 3]), 2)
     playback.add(np.float32([4, 5, 6]), 6)
     playback.drop_from(7)

@@ -6,14 +6,14 @@ import random
 import pytest
 
 from antiphon_app.bench import plots, tables
-from antiphon_app.bench.caller import place_call
 from antiphon_app.bench.figures import is_lagging, summarise_lag
 from antiphon_app.bench.load import Load
-from antiphon_app.bench.loudspeaker import Loudspeaker
-from antiphon_app.bench.microphone import Lag
 from antiphon_app.bench.single import Single, running_order
 from antiphon_app.bench.turns import take_turn
 from antiphon_app.report.style import open_console
+from antiphon_app.simulate.loudspeaker import Loudspeaker
+from antiphon_app.simulate.microphone import Lag
+from antiphon_app.simulate.realtime_link import place_call
 from antiphon_app.terminal.errors import CallError
 from tests.bench.scripted import TARGET, Script, answer_calls, clip, encoded, quiet, sound
 

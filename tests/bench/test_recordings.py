@@ -8,7 +8,7 @@ import pytest
 
 from antiphon.audio.pcm import CALL_RATE, to_wav
 from antiphon.errors import AudioError
-from antiphon.listen.silero import Silero
+from antiphon.listen.vad.silero import Silero
 from antiphon_app.bench.accuracy import error_rates
 from antiphon_app.bench.clips import read_clips
 from antiphon_app.bench.speech_bounds import speech_bounds

@@ -16,10 +16,10 @@ import pytest
 
 from antiphon.audio.pcm import LISTEN_RATE
 from antiphon.audio.resample import resample
-from antiphon.call.loading import OwnEngines, open_engines
 from antiphon.config import load_settings
 from antiphon.engines.fetching import fetch_embedded
-from antiphon.engines.store import ModelStore
+from antiphon.engines.loader import OwnEngines, open_engines
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.errors import EngineError
 from tests.support.caller import call
 from tests.support.fakes import FakeLlm

@@ -4,13 +4,13 @@ import httpx2
 import pytest
 
 from antiphon.audio.pcm import LISTEN_RATE, to_wav
-from antiphon.engines.job import current_job
 from antiphon.engines.protocols import Transcript
+from antiphon.engines.runtime.job import current_job
 from antiphon.errors import ConfigError, EngineError
 from antiphon.settings import AsrSettings
 from antiphon_app.cli.main import main
 from antiphon_app.cluster import transcription_route
-from antiphon_app.cluster.scale import Scale
+from antiphon_app.cluster.scale import ReplicaScale
 from tests.support.voices import hum
 
 WAV = to_wav(hum(1, -20, 48_000), 48_000)
@@ -63,7 +63,7 @@ async def test_an_engines_failure_is_one_that_a_gateway_retries():
 
 @pytest.mark.parametrize(("device", "gpus"), [("cuda", 0.5), ("cpu", 0), ("auto", 0)])
 def test_a_replica_asks_for_a_gpu_only_when_the_settings_say_cuda(device, gpus):
-    assert Scale.of(gpus="0.5", cpus="2").options(device)["ray_actor_options"] == {
+    assert ReplicaScale.of(gpus="0.5", cpus="2").options(device)["ray_actor_options"] == {
         "num_cpus": 2,
         "num_gpus": gpus,
     }
@@ -71,7 +71,7 @@ def test_a_replica_asks_for_a_gpu_only_when_the_settings_say_cuda(device, gpus):
 
 def test_an_unknown_argument_lists_the_known_ones():
     with pytest.raises(ConfigError, match=r"replicas is not an option.*min_replicas"):
-        Scale.of(replicas=2)
+        ReplicaScale.of(replicas=2)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import huggingface_hub
 import pytest
 
 from antiphon.config import load_settings
-from antiphon.engines import onnx_session
-from antiphon.engines.llm.fetch import fetch_llm
-from antiphon.engines.store import ModelStore
+from antiphon.engines.llm.embedded.fetch import fetch_llm
+from antiphon.engines.runtime import onnx_session
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.settings import Settings
 from antiphon_app.cli import doctor
 from antiphon_app.cli.main import build_parser

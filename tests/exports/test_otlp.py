@@ -70,7 +70,7 @@ async def test_a_turn_arrives_as_one_trace_with_text_only_if_allowed(collector, 
 async def test_the_server_sends_what_is_left_as_it_stops(collector):
     async with running_server(f"traces.otlp_endpoint={collector.url}/v1/traces") as server:
         fields = TIMED | {"error": "it broke", "transcript": "\ud83d"}
-        server.switchboard.assistant.traces.write(record(outcome="failed", fields=fields))
+        server.admission.runtime.traces.write(record(outcome="failed", fields=fields))
         await asyncio.sleep(0)
     [span] = received(collector)
     assert (span.status.code, span.status.message) == (span.status.STATUS_CODE_ERROR, "it broke")

@@ -1,6 +1,6 @@
 import pytest
 
-from antiphon.engines.cuda import gpu_names
+from antiphon.engines.runtime.cuda import gpu_names
 
 
 @pytest.fixture(autouse=True)

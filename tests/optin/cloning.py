@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from antiphon.audio import shaping
 from antiphon.audio.pcm import to_wav
-from antiphon.engines.job import Job, Voicing, working_on
-from antiphon.engines.opening import Resources
-from antiphon.engines.store import ModelStore
-from antiphon.engines.tts import shaping
+from antiphon.engines.runtime.job import Job, Voicing, working_on
+from antiphon.engines.runtime.opening import Resources
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.engines.tts.choice import open_tts
-from antiphon.engines.tts.spark import SPARK
-from antiphon.engines.tts.xtts import XTTS
+from antiphon.engines.tts.spark.engine import SPARK
+from antiphon.engines.tts.xtts.engine import XTTS
 from antiphon.settings import TtsSettings
 from tests.support.voices import hum
 

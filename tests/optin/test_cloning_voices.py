@@ -17,9 +17,9 @@ pytestmark = pytest.mark.parametrize("engine", [pytest.param(e, marks=needs(e)) 
 @pytest.fixture(autouse=True)
 def steady(engine, monkeypatch):
     """The same tokens and windows, whatever chance and the clock do."""
-    monkeypatch.setattr("antiphon.engines.tts.token_windows.HEADROOM", 0)
+    monkeypatch.setattr("antiphon.engines.tts.shared.token_voice.HEADROOM", 0)
     if engine == "spark":
-        from antiphon.engines.tts import spark_model
+        from antiphon.engines.tts.spark import model as spark_model
 
         monkeypatch.setattr(spark_model, "SAMPLING", spark_model.Sampling(1, 1, 1))
 
@@ -106,7 +106,7 @@ async def test_lower_precisions_start_as_fp32_does(engine, scheduler, tmp_path, 
     """Rounding sooner or later picks another token, so only the first prediction can be compared."""
     import torch
 
-    from antiphon.engines.tts.torch_tokens import Sampling
+    from antiphon.engines.tts.shared.torch_runtime import Sampling
 
     async def first_scores(precision):
         scores = []

@@ -14,12 +14,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE
 from antiphon.audio.resample import resample
-from antiphon.call.loading import open_engines
 from antiphon.config import load_settings
-from antiphon.dialog.prompt import arrange
-from antiphon.engines.job import Job, working_on
-from antiphon.engines.llm.remote import RemoteLlm
+from antiphon.conversation.prompt import arrange
+from antiphon.engines.loader import open_engines
 from antiphon.engines.protocols import ToolSpec
+from antiphon.engines.remote.llm import RemoteLlm
+from antiphon.engines.runtime.job import Job, working_on
 from antiphon.errors import ContextOverflowError
 from antiphon.messages import Message, ToolCall
 from antiphon.settings import LlmSettings

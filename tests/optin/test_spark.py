@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from antiphon.audio.pcm import to_wav
-from antiphon.engines.tts import spark_prompt
-from antiphon.engines.tts.cloning import read_clip
+from antiphon.engines.tts.shared.cloning import read_clip
+from antiphon.engines.tts.spark import prompt as spark_prompt
 from antiphon.errors import ConfigError
 from tests.optin.cloning import clip, error_db, needs, packets, spoken, tiny, trimmed, voice, weights
 
@@ -35,7 +35,7 @@ async def test_the_stream_is_the_librarys_whole_utterance(
     """Exactly so only if each window waits 1.3 s, for every token that can reach it."""
     import torch
 
-    from antiphon.engines.tts import spark_model
+    from antiphon.engines.tts.spark import model as spark_model
 
     monkeypatch.setattr(spark_model, "SAMPLING", spark_model.Sampling(1, 1, 1))
     monkeypatch.setattr(spark_model, "WAVE_CONTEXT", lookahead or spark_model.WAVE_CONTEXT)
@@ -73,7 +73,9 @@ async def test_an_invented_voice_is_the_same_for_every_chunk_and_every_start(sch
 async def test_the_end_marker_ends_the_utterance(scheduler, monkeypatch, sounds):
     script = iter([*np.arange(sounds), tiny("spark").SOUNDS])
     async with voice("spark", scheduler) as tts:
-        monkeypatch.setattr("antiphon.engines.tts.torch_tokens.Sampling.choose", lambda *_: int(next(script)))
+        monkeypatch.setattr(
+            "antiphon.engines.tts.shared.torch_runtime.Sampling.choose", lambda *_: int(next(script))
+        )
         assert sum(map(len, await packets(tts, "Hello."))) == pytest.approx(sounds * 320, abs=50)
 
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from antiphon.engines.tts.cloning import read_clip
+from antiphon.engines.tts.shared.cloning import read_clip
 from antiphon.errors import ConfigError
 from tests.optin.cloning import clip, error_db, needs, spoken, tiny, trimmed, voice, weights
 
@@ -41,7 +41,7 @@ async def test_a_clone_is_the_librarys_clone(scheduler, tmp_path, monkeypatch):
 
 async def test_the_stop_token_ends_the_utterance(scheduler, monkeypatch):
     script = iter([5, 6, 7, 8, 9, 65])
-    monkeypatch.setattr("antiphon.engines.tts.torch_tokens.Sampling.choose", lambda *_: next(script))
+    monkeypatch.setattr("antiphon.engines.tts.shared.torch_runtime.Sampling.choose", lambda *_: next(script))
     async with voice("xtts", scheduler) as tts:
         assert len(await spoken(tts, TEXT)) / 24_000 == pytest.approx(6 * 1024 / 22_050, abs=0.02)
 

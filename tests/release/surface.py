@@ -20,9 +20,9 @@ from antiphon.dialog import effects, facts, machines
 from antiphon.settings import Settings
 from antiphon_app.cli.main import build_parser
 from antiphon_app.exports.prometheus import Scrape, TurnMetrics
+from antiphon_app.server.admission import Admission
 from antiphon_app.server.app import create_app
-from antiphon_app.server.realtime.client_events import EVENTS
-from antiphon_app.server.switchboard import Switchboard
+from antiphon_app.transports.realtime.client_events import EVENTS
 
 APP = Path(antiphon_app.__file__).parent
 
@@ -56,7 +56,7 @@ def settings():
 
 
 def routes():
-    for route in create_app(Switchboard(Settings())).routes:
+    for route in create_app(Admission(Settings())).routes:
         methods = ["WS"] if isinstance(route, WebSocketRoute) else getattr(route, "methods", None) or ["GET"]
         yield from (f"{method} {route.path}" for method in methods)
 

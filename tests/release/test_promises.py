@@ -7,7 +7,7 @@ import pytest
 
 from antiphon.config import load_settings
 from antiphon.engines.fetching import fetch_model
-from antiphon.engines.store import ModelStore
+from antiphon.engines.runtime.store import ModelStore
 from antiphon_app.cli.main import main
 from antiphon_app.replay.recording import find_journal, read_recording
 from tests.release import surface

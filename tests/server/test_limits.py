@@ -8,8 +8,9 @@ import pytest
 
 from antiphon.audio.pcm import CALL_RATE, silence
 from antiphon.settings import ServerSettings
-from antiphon_app.server import limits, outbox
+from antiphon_app.server import limits
 from antiphon_app.server.limits import FASTEST_AUDIO, LONGEST_BURST_S, AudioRate, Deadlines
+from antiphon_app.transports.realtime import outbox
 from tests.exports.test_prometheus import samples
 from tests.server.clients import dialled, eventually, fetch
 from tests.support.engine_server import chat, speech, tone
@@ -96,7 +97,7 @@ async def flood_unread(client, server):
     await client.send("session.update", session={"instructions": "x" * 100_000})
     for _ in range(200):
         await client.send("session.update", session={})
-    await eventually(lambda: server.switchboard.limits_reached["output_limit"])
+    await eventually(lambda: server.admission.limits_reached["output_limit"])
 
 
 def narrow_socket(port):
@@ -122,5 +123,5 @@ async def test_a_client_that_never_reads_again_gives_up_its_line(monkeypatch):
     monkeypatch.setattr(outbox, "FAREWELL_S", 0.1)
     async with running_server() as server, dialled(server.url, sock=narrow_socket(server.port)) as stuck:
         await flood_unread(stuck, server)
-        await eventually(lambda: server.switchboard.calls == 0)
+        await eventually(lambda: server.admission.calls == 0)
         stuck.connection.transport.abort()

@@ -15,11 +15,11 @@ import numpy as np
 import pytest
 
 from antiphon.audio.pcm import CALL_RATE, from_pcm16
+from antiphon.call.session import Session
 from antiphon.config import load_settings
 from antiphon.engines.protocols import Transcript
-from antiphon.engines.scheduler import Scheduler, cpu_quota
-from antiphon.session import Session
-from antiphon_app.server.switchboard import Switchboard, default_max_calls
+from antiphon.engines.runtime.scheduler import Scheduler, cpu_quota
+from antiphon_app.server.admission import Admission, default_max_calls
 from tests.server.clients import AUDIO, dialled, eventually, refusal_of, utterance
 from tests.support.engine_server import STALL, chat, speech, tone
 from tests.support.fakes import FakeAsr
@@ -34,8 +34,8 @@ def listening_server(*overrides):
 
 
 def use_asr(server, asr):
-    assistant = server.switchboard.assistant
-    server.switchboard.assistant = replace(assistant, engines=replace(assistant.engines, asr=asr))
+    assistant = server.admission.runtime
+    server.admission.runtime = replace(assistant, engines=replace(assistant.engines, asr=asr))
 
 
 def pitches(pcm):
@@ -132,7 +132,7 @@ async def test_threads_and_max_calls_follow_a_quota_of_two_cpus_on_a_host_of_64(
     settings, before = load_settings(environ={}), set(threading.enumerate())
     with closing(Scheduler()):
         assert len(set(threading.enumerate()) - before) == 2
-    assert Switchboard(settings).max_calls == default_max_calls(settings, 2) < default_max_calls(settings, 64)
+    assert Admission(settings).max_calls == default_max_calls(settings, 2) < default_max_calls(settings, 64)
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="counts descriptors through /proc")
@@ -168,4 +168,4 @@ async def test_five_hundred_calls_dropped_in_every_way_leave_nothing_behind(monk
         baseline = in_use()
         await drop(500)
         await eventually(is_at_baseline)
-        assert server.switchboard.calls == 0
+        assert server.admission.calls == 0

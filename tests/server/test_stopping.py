@@ -12,7 +12,7 @@ import pytest
 
 from antiphon.config import load_settings
 from antiphon_app.server.running import serve
-from antiphon_app.startup import start_assistant
+from antiphon_app.startup import start_runtime
 from tests.exports.test_prometheus import samples
 from tests.server.clients import AUDIO, bearer, dialled, eventually, fetch, free_port, gateway, refusal_of
 from tests.server.proxy import haproxy
@@ -33,7 +33,7 @@ async def test_a_drain_refuses_new_calls_ends_quiet_ones_and_lets_a_reply_be_hea
         server.engines.speech = speech(tone(1))
         await listening.type("What time is it?")
         await listening.until(AUDIO)
-        server.switchboard.close_within(14)
+        server.admission.close_within(14)
         probes = [(await fetch(f"{server.http_url}/{probe}")).status for probe in ("healthz", "readyz")]
         assert probes == [200, 503]
         assert await refusal_of(server.url) == (503, "server_stopping")
@@ -46,7 +46,7 @@ async def test_a_drain_refuses_new_calls_ends_quiet_ones_and_lets_a_reply_be_hea
 
 async def test_a_hung_engine_fails_the_health_check_and_takes_no_more_calls():
     async with running_server() as server:
-        board = server.switchboard
+        board = server.admission
         hung = replace(board.assistant.engines, trouble=lambda: "the voice has hung")
         board.assistant = replace(board.assistant, engines=hung)
         health, readiness = [await fetch(f"{server.http_url}/{probe}") for probe in ("healthz", "readyz")]
@@ -83,7 +83,7 @@ async def test_it_serves_off_the_main_thread_until_it_is_cancelled(tmp_path):
 
     @asynccontextmanager
     async def start(settings):
-        async with start_assistant(settings) as assistant:
+        async with start_runtime(settings) as assistant:
             try:
                 started.set()
                 yield assistant

@@ -8,7 +8,7 @@ import pytest
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE, silence
 from antiphon.engines.protocols import Speech, WordEnd
-from antiphon.engines.tts.cache import PhraseCache
+from antiphon.speak.synthesis.cache import PhraseCache
 from tests.speak.voices import ScriptedVoice, length_s, tone
 from tests.support.caller import call
 from tests.support.fakes import FakeLlm
@@ -32,7 +32,7 @@ async def test_an_endless_voice_is_cut_off_and_the_call_goes_on():
         trace = await ask(caller)
         assert [span.get("capped") for span in notes(trace, "synthesis")] == [True]
         assert caller.now < 13 and not voice.running
-        voice.script = ScriptedVoice().script
+        voice.alignment = ScriptedVoice().alignment
         assert "capped" not in notes(await ask(caller), "synthesis")[0]
         assert caller.outcomes == ["completed"] * 2
 
@@ -63,7 +63,7 @@ async def test_a_voice_that_stalls_after_its_first_packet_is_given_a_lead_while_
         assert first["metrics"]["underrun_ms"] == pytest.approx(caller.gaps[0][1] * 1000, abs=5)
         assert second["metrics"]["underruns"] == 0
         assert notes(second, "tts") == [{"cushion_ms": 920}]
-        voice.script = lambda text: [0.05, *[tone(0.2), 0.01] * 10]
+        voice.alignment = lambda text: [0.05, *[tone(0.2), 0.01] * 10]
         _, recovered = await ask(caller), await ask(caller)
         assert recovered["first_audio_ms"] == pytest.approx(first["first_audio_ms"], abs=1)
 

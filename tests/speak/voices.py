@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from antiphon.audio.pcm import CALL_RATE
-from antiphon.engines.job import current_job
+from antiphon.engines.capabilities import VoiceTraits
 from antiphon.engines.protocols import Speech
-from antiphon.engines.tts.traits import VoiceTraits
+from antiphon.engines.runtime.job import current_job
 from antiphon.settings import Settings, TtsSettings
-from antiphon.speak.manuscript import Manuscript
-from antiphon.speak.narration import Cue, Figures, Narration
 from antiphon.speak.text.presets import ASSISTANT
+from antiphon.speak.text_stream import TextStream
+from antiphon.speak.tts_stream import Caption, Figures, TtsStream
 
 WORD_S = 0.3
 REMOTE = Settings(tts=TtsSettings(engine="openai", base_url="http://127.0.0.1/v1"))  # never dialled
@@ -30,7 +30,7 @@ class ScriptedVoice:
     """`script` turns a text into steps: seconds to wait, samples or Speech to give, or an error to raise."""
 
     def __init__(self, script=lambda text: [0.1, tone(length_s(text))], **traits):
-        self.script = script
+        self.alignment = script
         self.traits = VoiceTraits(**traits)
         self.texts, self.contexts, self.finished, self.jobs = [], [], [], []
         self.running = self.most_running = 0
@@ -42,7 +42,7 @@ class ScriptedVoice:
         self.running += 1
         self.most_running = max(self.most_running, self.running)
         try:
-            for step in self.script(text):
+            for step in self.alignment(text):
                 if isinstance(step, Exception):
                     raise step
                 if isinstance(step, float | int):
@@ -57,7 +57,7 @@ class ScriptedVoice:
 @dataclass
 class Heard:
     audio: np.ndarray
-    cues: list[Cue]
+    cues: list[Caption]
     figures: Figures
 
     @property
@@ -65,11 +65,11 @@ class Heard:
         return [len(cue.text.split()) for cue in self.cues]
 
 
-def narration_of(text, voice, preset=ASSISTANT, more=False, **options):
-    return Narration(voice, REMOTE, Manuscript(text, 10**6, more), preset, **options)
+def tts_stream_of(text, voice, preset=ASSISTANT, more=False, **options):
+    return TtsStream(voice, REMOTE, TextStream(text, 10**6, more), preset, **options)
 
 
-async def hear(narration):
-    items = [item async for item in narration.stream()]
-    audio = np.concatenate([item.samples for item in items if not isinstance(item, Cue)])
-    return Heard(audio, [item for item in items if isinstance(item, Cue)], narration.figures)
+async def hear(tts_stream):
+    items = [item async for item in tts_stream.stream()]
+    audio = np.concatenate([item.samples for item in items if not isinstance(item, Caption)])
+    return Heard(audio, [item for item in items if isinstance(item, Caption)], tts_stream.figures)

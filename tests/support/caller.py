@@ -8,12 +8,12 @@ import numpy as np
 
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE
-from antiphon.call.ids import new_id
-from antiphon.call.loading import Engines
+from antiphon.call.session import Session
 from antiphon.config import load_settings
 from antiphon.engines.asr.guard import GuardedAsr
+from antiphon.engines.loader import Engines
+from antiphon.ids import new_id
 from antiphon.messages import Message
-from antiphon.session import Session
 from tests.support.fakes import FakeAsr, FakeLlm, FakeTts
 from tests.support.voices import loudness_model
 

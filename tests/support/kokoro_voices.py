@@ -8,8 +8,8 @@ import platformdirs
 import pytest
 from filelock import FileLock
 
-from antiphon.engines.store import Source
-from antiphon.engines.tts.kokoro_source import DEFAULT_MODEL
+from antiphon.engines.runtime.store import Source
+from antiphon.engines.tts.kokoro.source import DEFAULT_MODEL
 from antiphon.errors import ModelError
 
 PACKAGE, VERSION = "kokoro-js", "1.2.1"

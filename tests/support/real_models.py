@@ -6,8 +6,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from antiphon.engines.store import ModelStore
-from antiphon.engines.tts.piper import PiperTts, fetch_voice
+from antiphon.engines.runtime.store import ModelStore
+from antiphon.engines.tts.piper.engine import PiperTts, fetch_voice
 from antiphon.settings import TtsSettings
 
 

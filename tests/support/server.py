@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from antiphon.config import load_settings
+from antiphon_app.server.admission import Admission
 from antiphon_app.server.running import HttpServer, listen
-from antiphon_app.server.switchboard import Switchboard
-from antiphon_app.startup import start_assistant
+from antiphon_app.startup import start_runtime
 from tests.support.engine_server import EngineServer, engine_server
 
 
@@ -17,7 +17,7 @@ from tests.support.engine_server import EngineServer, engine_server
 class RunningServer:
     port: int
     engines: EngineServer
-    switchboard: Switchboard
+    admission: Admission
     traces: Path
 
     @property
@@ -43,17 +43,17 @@ async def running_server(*overrides, speech_probability=None):
         async with engine_server() as engines:
             given = [*remote_settings(engines.base_url), "server.port=0", f"traces.dir={traces}", *overrides]
             settings = load_settings(overrides=given, environ={})
-            async with start_assistant(settings) as assistant:
+            async with start_runtime(settings) as runtime:
                 if speech_probability:
-                    listening = replace(assistant.engines, speech_probability=speech_probability)
-                    assistant = replace(assistant, engines=listening)
+                    listening = replace(runtime.engines, speech_probability=speech_probability)
+                    runtime = replace(runtime, engines=listening)
                 engines.requests.clear()
-                switchboard = Switchboard(settings, assistant)
-                server = HttpServer(switchboard)
+                admission = Admission(settings, runtime)
+                server = HttpServer(admission)
                 with listen(settings.server) as listener:
                     serving = asyncio.create_task(server.serve([listener]))
                     try:
-                        yield RunningServer(listener.getsockname()[1], engines, switchboard, Path(traces))
+                        yield RunningServer(listener.getsockname()[1], engines, admission, Path(traces))
                     finally:
                         server.should_exit = True
                         await serving

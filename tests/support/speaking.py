@@ -7,10 +7,10 @@ import numpy as np
 from antiphon.audio.pcm import LISTEN_RATE, silence
 from antiphon.audio.resample import resample
 from antiphon.engines.asr.choice import open_asr
-from antiphon.engines.job import Job, working_on
-from antiphon.engines.opening import Resources
 from antiphon.engines.protocols import Speech
-from antiphon.engines.store import ModelStore
+from antiphon.engines.runtime.job import Job, working_on
+from antiphon.engines.runtime.opening import Resources
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.engines.tts.choice import open_tts
 from antiphon.settings import AsrSettings, TtsSettings
 

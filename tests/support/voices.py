@@ -3,7 +3,7 @@
 import numpy as np
 
 from antiphon.audio.pcm import level_db
-from antiphon.listen.vad import FRAME
+from antiphon.listen.vad.detector import FRAME
 
 RATE = 16_000
 

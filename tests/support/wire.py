@@ -10,12 +10,12 @@ from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
 from antiphon.audio.pcm import CALL_RATE, silence, to_pcm16
-from antiphon.call.loading import Engines
+from antiphon.call.session import Session
 from antiphon.config import load_settings
+from antiphon.engines.loader import Engines
 from antiphon.events import TurnTraced
-from antiphon.session import Session
-from antiphon_app.server.realtime.exchange import Exchange
-from antiphon_app.server.realtime.session_fields import read_session
+from antiphon_app.transports.realtime.protocol import RealtimeProtocol
+from antiphon_app.transports.realtime.session_config import read_session
 from tests.support.fakes import FakeAsr, FakeLlm, FakeTts
 from tests.support.voices import loudness_model
 
@@ -140,7 +140,7 @@ async def wire_call(*overrides, llm=None, tts=None, preset=None, **engine_fields
     engines = Engines(asr, llm or FakeLlm(), tts or FakeTts(), loudness_model, **engine_fields)
     session = Session(engines, settings)
     fields = None if preset is None else read_session(preset, settings, engines)
-    client = WireClient(session, Exchange(session, settings, fields), asr)
+    client = WireClient(session, RealtimeProtocol(session, settings, fields), asr)
     listening = asyncio.create_task(client._listen())
     await asyncio.sleep(0)
     try:

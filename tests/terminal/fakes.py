@@ -9,7 +9,7 @@ import numpy as np
 
 from antiphon.audio.pcm import CALL_RATE
 from antiphon.audio.resample import resample
-from antiphon_app.recorded_call import synthesise
+from antiphon_app.simulate.asking import synthesise
 from antiphon_app.terminal.sound.interface import Device
 from tests.support.real_models import InlineScheduler, steady_voice
 

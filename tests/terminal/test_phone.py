@@ -157,7 +157,7 @@ async def test_each_refusal_has_its_own_line():
         assert "wss://" in await refusal(server.url.replace("ws:", "wss:"), "sesame")
         async with await dial(call_url(server.http_url), SecretStr("sesame")):
             assert "is busy" in await refusal(server.url, "sesame")
-        server.switchboard.assistant = None
+        server.admission.runtime = None
         assert "still loading" in await refusal(server.url, "sesame")
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

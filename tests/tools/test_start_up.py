@@ -6,7 +6,7 @@ from structlog.testing import capture_logs
 from antiphon.config import load_settings
 from antiphon.errors import AntiphonError
 from antiphon.tools.functions import function_tool
-from antiphon_app.startup import start_assistant
+from antiphon_app.startup import start_runtime
 from tests.support.engine_server import STALL, chat, engine_server, refusal
 from tests.support.server import remote_settings
 from tests.support.tiny_llm import write_llama
@@ -19,7 +19,7 @@ async def start(tmp_path, with_tools=None, *overrides):
         given = [*remote_settings(server.base_url), f"traces.dir={tmp_path}", *overrides]
         tools = [function_tool(lambda: "12:00", "clock")]
         with capture_logs() as logs:
-            async with start_assistant(load_settings(overrides=given, environ={}), tools=tools) as assistant:
+            async with start_runtime(load_settings(overrides=given, environ={}), tools=tools) as assistant:
                 warnings = [entry["event"] for entry in logs if entry["log_level"] == "warning"]
                 return assistant.engines, warnings, server.requests_to("chat")
 

@@ -7,15 +7,15 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from antiphon.config import load_settings
+from antiphon_app.server.admission import Admission
 from antiphon_app.server.running import HttpServer, listen
-from antiphon_app.server.switchboard import Switchboard
 
 
 @asynccontextmanager
 async def serving(folder, *overrides, prefix=""):
     """Yields the viewer's address."""
     settings = load_settings(overrides=["server.port=0", f"traces.dir={folder}", *overrides], environ={})
-    server = HttpServer(Switchboard(settings))
+    server = HttpServer(Admission(settings))
     server.config.app = Starlette(routes=[Mount(prefix, server.config.app)])
     with listen(settings.server) as listener:
         running = asyncio.create_task(server.serve([listener]))

@@ -10,7 +10,7 @@ import pytest
 from playwright import async_api
 
 from antiphon.audio.pcm import silence, to_wav
-from antiphon.engines.scheduler import Scheduler
+from antiphon.engines.runtime.scheduler import Scheduler
 from tests.support.real_models import steady_voice
 
 PATIENCE_S = 30

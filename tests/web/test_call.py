@@ -199,10 +199,10 @@ async def test_the_documented_example_works_from_another_origin():
         async with test_utils.TestServer(app) as site:
             script(server, "It is noon.", 1.5, 440)
             await page.goto(str(site.make_url("/")))
-            server.switchboard.calls = server.switchboard.max_calls
+            server.admission.calls = server.admission.max_calls
             await page.get_by_role("button").click()
             await expect(page.locator("output")).to_contain_text("all the calls it can")
-            server.switchboard.calls = 0
+            server.admission.calls = 0
             await page.get_by_role("button").click()
             await hear(page, 440)
             await expect(page.locator("output")).to_have_text("assistant: It is noon.")

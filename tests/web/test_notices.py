@@ -38,7 +38,7 @@ async def test_an_insecure_origin_or_a_missing_media_api_gets_the_rule_and_the_c
 
 async def test_a_wrong_key_a_busy_server_and_a_starting_one_are_told_apart():
     async with running_server(f"server.api_key={KEY}") as server, browsing() as page:
-        alert, board = page.get_by_role("alert"), server.switchboard
+        alert, board = page.get_by_role("alert"), server.admission
 
         async def enter(key):
             await page.get_by_label("API key").fill(key)
@@ -67,7 +67,7 @@ async def test_a_call_that_a_limit_ended_is_not_dialled_again():
         await type_in(page, "What time is it?")
         await expect(page.get_by_role("alert")).to_contain_text("nobody had spoken")
         await expect(page.get_by_role("button", name="Call", exact=True)).to_be_visible()
-        assert server.switchboard.limits_reached["idle_limit"] == 1
+        assert server.admission.limits_reached["idle_limit"] == 1
 
 
 async def test_a_server_that_stays_down_ends_the_call_and_keeps_the_conversation():

@@ -58,9 +58,9 @@ async def test_a_page_with_a_client_secret_calls_from_a_second_origin_and_outliv
         await page.goto(str(ours.make_url("/")))
         await page.get_by_role("button").click()
         await hear(page, 440)
-        leaving, staying = (one, two) if one.switchboard.calls else (two, one)
-        leaving.switchboard.close_within(14)
-        await eventually(lambda: staying.switchboard.calls)
+        leaving, staying = (one, two) if one.admission.calls else (two, one)
+        leaving.admission.close_within(14)
+        await eventually(lambda: staying.admission.calls)
         await expect(page.locator("output")).to_have_text(re.compile("It is noon."))
         assert leaving.engines.requests_to("chat")[0].body["messages"][0]["content"] == "Sell pelicans."
         assert len(minted) >= 3  # the last for the other gateway

@@ -12,18 +12,18 @@ import numpy as np
 from antiphon import events
 from antiphon.audio.files import read_speech
 from antiphon.audio.pcm import CALL_RATE, silence
-from antiphon.call.ids import new_id
 from antiphon.errors import AntiphonError, EngineError
+from antiphon.ids import new_id
 from antiphon.messages import Message
 from antiphon_app import startup
-from antiphon_app.recorded_call import Answer, Question, ask_aloud
+from antiphon_app.simulate.asking import Answer, Question, ask_aloud
 
 __all__ = ["Answer", "prepare"]
 
 
 async def prepare(
     question: str | os.PathLike[str], aloud: bool
-) -> Callable[[startup.Assistant], Awaitable[Answer]]:
+) -> Callable[[startup.Runtime], Awaitable[Answer]]:
     """Asking is a second step, so that a bad question is refused before the engines load."""
     if not isinstance(question, str):
         path = Path(question)
@@ -34,8 +34,8 @@ async def prepare(
     return partial(_ask_in_writing, text=question, aloud=aloud)
 
 
-async def _ask_in_writing(assistant: startup.Assistant, text: str, aloud: bool) -> Answer:
-    session = assistant.new_session()
+async def _ask_in_writing(runtime: startup.Runtime, text: str, aloud: bool) -> Answer:
+    session = runtime.new_session()
     audio = [silence(0)]
     try:
         session.add_message(Message("user", text), new_id("item"))

@@ -17,8 +17,8 @@ from typing import Any, Self, TypeVar, overload
 
 import structlog
 
-from antiphon.call.loading import OwnEngines
 from antiphon.config import load_settings
+from antiphon.engines.loader import OwnEngines
 from antiphon.engines.protocols import Asr, Llm, Tts
 from antiphon.errors import ConfigError
 from antiphon.tools.functions import function_tool
@@ -68,7 +68,7 @@ class Assistant:
         self._tools: list[Tool] = []
         self._observers: list[Observer] = []
         self._starts = 0
-        self._entered: startup.Assistant | None = None
+        self._entered: startup.Runtime | None = None
         self._exit = AsyncExitStack()
         self._runner: asyncio.Runner | None = None  # holds the event loop during a plain `with`
 
@@ -160,11 +160,11 @@ class Assistant:
         with runner:
             runner.run(self.__aexit__())
 
-    def _running(self) -> AbstractAsyncContextManager[startup.Assistant]:
+    def _running(self) -> AbstractAsyncContextManager[startup.Runtime]:
         return nullcontext(self._entered) if self._entered else self._start()
 
     @asynccontextmanager
-    async def _start(self) -> AsyncIterator[startup.Assistant]:
+    async def _start(self) -> AsyncIterator[startup.Runtime]:
         self._configure_logs()
         replier, own = self._replier, self._own
         if replier and not replier.uses_model:
@@ -173,7 +173,7 @@ class Assistant:
         try:
             async with (
                 observing(self._observers) as watch,
-                startup.start_assistant(self._settings, own, self._tools) as started,
+                startup.start_runtime(self._settings, own, self._tools) as started,
             ):
                 engines = started.engines
                 if replier and replier.uses_model:

@@ -9,7 +9,7 @@ from typing import Any
 
 import structlog
 
-from antiphon.session import Session
+from antiphon.call.session import Session
 from antiphon.tasks import Tasks
 from antiphon.tools.user_code import run_user_code
 from antiphon_app.api.events import CallStarted, Event, made_public

@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from antiphon.engines.deadline import Deadline
-from antiphon.engines.dependable import DependableLlm
-from antiphon.engines.failover import Candidate, Failover
-from antiphon.engines.job import current_job
 from antiphon.engines.protocols import Llm, Prefills, ToolSpec
+from antiphon.engines.resilience.deadline import Deadline
+from antiphon.engines.resilience.failover import Candidate, Failover
+from antiphon.engines.resilience.resilient import ResilientLlm
+from antiphon.engines.runtime.job import current_job
 from antiphon.errors import ConfigError, EngineError
 from antiphon.messages import Message, ToolCall
 from antiphon.settings import FaultSettings
@@ -74,7 +74,7 @@ class Replier:
 
     def in_front_of(self, llm: Llm, faults: FaultSettings) -> Llm:
         deadline = Deadline("reply", DEADLINES * faults.llm_deadline_s, "faults.llm_deadline_s")
-        return DependableLlm(Failover(Candidate("reply", replace(self, llm=llm), deadline, repeatable=False)))
+        return ResilientLlm(Failover(Candidate("reply", replace(self, llm=llm), deadline, repeatable=False)))
 
     async def stream(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()

@@ -9,10 +9,10 @@ from whisper_normalizer.english import EnglishTextNormalizer
 
 from antiphon.scripts import KANA_AND_HAN
 from antiphon_app.bench.figures import Figures
-from antiphon_app.bench.turns import Turn
+from antiphon_app.bench.turns import MeasuredTurn
 
 
-def error_rates(turns: Sequence[Turn], language: str) -> Figures:
+def error_rates(turns: Sequence[MeasuredTurn], language: str) -> Figures:
     """A turn with no transcript has lost all its words, unless the server never sends one."""
     normalise = EnglishTextNormalizer() if language == "en" else BasicTextNormalizer()
     by_word: list[tuple[str, str]] = []

@@ -10,9 +10,9 @@ from statistics import median
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
-from antiphon_app.bench.caller import Target
 from antiphon_app.bench.figures import Figures, percentiles
-from antiphon_app.bench.loudspeaker import Loudspeaker
+from antiphon_app.simulate.loudspeaker import Loudspeaker
+from antiphon_app.simulate.realtime_link import Target
 from antiphon_app.terminal.dialling import dial
 from antiphon_app.terminal.errors import CallError
 

@@ -10,9 +10,9 @@ import msgspec
 from antiphon.audio.files import read_audio
 from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.errors import AudioError
-from antiphon.listen.silero import Silero
-from antiphon_app.bench.microphone import encode
+from antiphon.listen.vad.silero import Silero
 from antiphon_app.bench.speech_bounds import speech_bounds
+from antiphon_app.simulate.microphone import encode
 
 MANIFEST = "manifest.jsonl"
 SUFFIXES = ".wav .w64 .aif .aiff .au .caf .flac .mp3 .aac .ogg .oga .opus .mka .webm .m4a .mp4 .wma .amr"

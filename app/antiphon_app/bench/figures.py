@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from antiphon_app.bench.microphone import Lag
-from antiphon_app.bench.turns import STUTTER_S, Turn
+from antiphon_app.bench.turns import STUTTER_S, MeasuredTurn
+from antiphon_app.simulate.microphone import Lag
 
 LAGGING_MS = 20  # at the 99th percentile: a whole frame late
 
@@ -19,7 +19,7 @@ def percentiles(values: Iterable[float | None], *ranks: int) -> dict[str, float 
     return {f"p{rank}": round(float(np.percentile(known, rank)), 1) if known else None for rank in ranks}
 
 
-def summarise(turns: Sequence[Turn]) -> Figures:
+def summarise(turns: Sequence[MeasuredTurn]) -> Figures:
     outcomes = Counter(turn.outcome for turn in turns)
     return {
         "turns": len(turns),
@@ -34,7 +34,7 @@ def summarise(turns: Sequence[Turn]) -> Figures:
     }
 
 
-def summarise_barge_in(turns: Sequence[Turn]) -> Figures:
+def summarise_barge_in(turns: Sequence[MeasuredTurn]) -> Figures:
     outcomes = Counter(turn.barge_in for turn in turns)
     stop_ms = percentiles((turn.stop_ms for turn in turns), 50, 95)
     return {"stopped": outcomes["stopped"], "ignored": outcomes["ignored"], "stop_ms": stop_ms}

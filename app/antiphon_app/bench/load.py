@@ -7,12 +7,12 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 
-from antiphon_app.bench.caller import Call, Target, place_call
 from antiphon_app.bench.clips import Clip
 from antiphon_app.bench.figures import Figures, ratio, summarise, summarise_barge_in, summarise_lag
-from antiphon_app.bench.microphone import Lag
 from antiphon_app.bench.servers import read_gauges
-from antiphon_app.bench.turns import LONGEST_LISTEN_S, PATIENCE_S, Turn, take_turn
+from antiphon_app.bench.turns import LONGEST_LISTEN_S, PATIENCE_S, MeasuredTurn, take_turn
+from antiphon_app.simulate.microphone import Lag
+from antiphon_app.simulate.realtime_link import Call, Target, place_call
 from antiphon_app.terminal.errors import CallError
 
 STAGGER_S = 8.0  # about one turn, so that callers are spread over all of its phases
@@ -25,7 +25,7 @@ MEGABYTE = 2**20
 
 async def converse(
     call: Call, clips: Sequence[Clip], chance: random.Random, patience_s: float = PATIENCE_S
-) -> AsyncIterator[Turn]:
+) -> AsyncIterator[MeasuredTurn]:
     """Talks for as long as the call is open, and speaks over some of the replies."""
     offset = chance.randrange(INTERRUPT_EVERY)
     for number, clip in enumerate(itertools.cycle(chance.sample(clips, len(clips))), 1):
@@ -40,11 +40,11 @@ async def converse(
 
 
 @dataclass
-class Step:
+class LoadStep:
     """So many callers for so long. A turn counts if it begins while all of them are on the line."""
 
     calls: int
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[MeasuredTurn] = field(default_factory=list)
     refusals: list[CallError] = field(default_factory=list)
     dropped: int = 0
     lag: Lag = field(default_factory=Lag)
@@ -111,13 +111,13 @@ class Load:
     clips: Sequence[Clip]
     calls: Sequence[int]
     seconds: float
-    steps: list[Step] = field(default_factory=list)
+    steps: list[LoadStep] = field(default_factory=list)
     idle_mb: float | None = None
 
     async def run(self, target: Target, advance: Callable[[], None]) -> None:
         self.idle_mb = memory_mb(await read_gauges(target))
         for calls in self.calls:
-            self.steps.append(step := Step(calls))
+            self.steps.append(step := LoadStep(calls))
             await step.run(target, self.clips, self.seconds)
             if len(step.refusals) == calls:
                 raise step.refusals[0]

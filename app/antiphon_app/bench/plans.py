@@ -13,7 +13,6 @@ from antiphon.errors import ConfigError
 from antiphon.settings import Settings
 from antiphon.speak.text.presets import PRESETS
 from antiphon_app.bench import plots, tables
-from antiphon_app.bench.caller import Target
 from antiphon_app.bench.chunks import TEXTS, Chunks, Size
 from antiphon_app.bench.clips import Clip, read_clips
 from antiphon_app.bench.figures import Figures
@@ -21,6 +20,7 @@ from antiphon_app.bench.load import Load
 from antiphon_app.bench.questions import synthesise_clips
 from antiphon_app.bench.servers import STAGES, changed, is_loopback, start_server
 from antiphon_app.bench.single import Single, running_order
+from antiphon_app.simulate.realtime_link import Target
 from antiphon_app.terminal.dialling import call_url
 
 EMBEDDED_STEPS = (1, 2, 3, 4, 6)

@@ -5,14 +5,14 @@ from contextlib import AsyncExitStack
 import numpy as np
 
 from antiphon.audio.pcm import CALL_RATE
-from antiphon.engines.opening import Resources
-from antiphon.engines.scheduler import Scheduler
-from antiphon.engines.store import ModelStore
+from antiphon.engines.runtime.opening import Resources
+from antiphon.engines.runtime.scheduler import Scheduler
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.engines.tts.choice import open_tts
 from antiphon.errors import ConfigError
 from antiphon.settings import Settings
 from antiphon_app.bench.clips import Clip, Row, make_clip
-from antiphon_app.recorded_call import synthesise
+from antiphon_app.simulate.asking import synthesise
 
 MARGIN = CALL_RATE // 5
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 
 from antiphon_app.bench.accuracy import error_rates
-from antiphon_app.bench.caller import Target, place_call
 from antiphon_app.bench.clips import Clip
 from antiphon_app.bench.figures import Figures, ratio, summarise, summarise_barge_in, summarise_lag
-from antiphon_app.bench.microphone import Lag
-from antiphon_app.bench.turns import Turn, take_turn
+from antiphon_app.bench.turns import MeasuredTurn, take_turn
+from antiphon_app.simulate.microphone import Lag
+from antiphon_app.simulate.realtime_link import Target, place_call
 
 SETTLE_S = 1.0  # some servers build a pipeline for each call
 THINK_S = 0.3
@@ -30,8 +30,8 @@ class Single:
     listen_s: float
     interruptions: int
     language: str | None  # none if the transcripts mean nothing
-    turns: list[Turn] = field(default_factory=list)
-    barging: list[Turn] = field(default_factory=list)  # kept apart: they repeat recordings
+    turns: list[MeasuredTurn] = field(default_factory=list)
+    barging: list[MeasuredTurn] = field(default_factory=list)  # kept apart: they repeat recordings
     lag: Lag = field(default_factory=Lag)
 
     @property

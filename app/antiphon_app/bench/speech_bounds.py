@@ -4,7 +4,7 @@ import numpy as np
 
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples, level_db
 from antiphon.audio.resample import resample
-from antiphon.listen.silero import WINDOW, Silero
+from antiphon.listen.vad.silero import WINDOW, Silero
 
 STEP_S = 0.01
 SHORTEST_RUN = 3  # windows; anything shorter is a click

@@ -4,10 +4,10 @@ import asyncio
 from dataclasses import dataclass
 from typing import Literal
 
-from antiphon_app.bench.caller import Call
 from antiphon_app.bench.clips import Clip
-from antiphon_app.bench.loudspeaker import Reply
-from antiphon_app.bench.microphone import FRAME_S
+from antiphon_app.simulate.loudspeaker import PlayedReply
+from antiphon_app.simulate.microphone import FRAME_S
+from antiphon_app.simulate.realtime_link import Call
 
 PATIENCE_S = 10.0
 LONGEST_LISTEN_S = 20.0
@@ -20,7 +20,7 @@ Outcome = Literal["answered", "cut_in", "unanswered"]
 
 
 @dataclass(frozen=True)
-class Turn:
+class MeasuredTurn:
     recording: str
     call_id: str | None
     number: int  # within its call, from 1
@@ -38,7 +38,7 @@ class Turn:
 
 async def take_turn(
     call: Call, clip: Clip, number: int, listen_s: float = LONGEST_LISTEN_S, patience_s: float = PATIENCE_S
-) -> Turn:
+) -> MeasuredTurn:
     """Returns once the reply is over or `listen_s` of it has played. Whatever is playing is spoken over."""
     speaker = call.loudspeaker
     is_under_way = call.is_responding or speaker.ends_at > call.now()
@@ -72,7 +72,7 @@ async def take_turn(
     if answer and call.is_responding and (dry_s := call.now() - speaker.ends_at) > STUTTER_S:
         gaps.append(dry_s)
     errors, call.errors = call.errors, []
-    return Turn(
+    return MeasuredTurn(
         clip.name,
         call.id,
         number,
@@ -88,7 +88,9 @@ async def take_turn(
     )
 
 
-def _barge_in(reply: Reply | None, began: float) -> tuple[Literal["stopped", "ignored"] | None, float | None]:
+def _barge_in(
+    reply: PlayedReply | None, began: float
+) -> tuple[Literal["stopped", "ignored"] | None, float | None]:
     """Timed to the reply's last sample, loud or not, so that a pause between its words cannot flatter."""
     if reply is None or reply.ends_at <= began:
         return None, None

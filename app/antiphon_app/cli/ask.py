@@ -10,8 +10,8 @@ from antiphon.audio.pcm import CALL_RATE, Samples, to_wav
 from antiphon.errors import AudioError
 from antiphon.settings import Settings
 from antiphon.trace.record import Record
-from antiphon_app.recorded_call import Answer, Question, ask_aloud, synthesise
-from antiphon_app.startup import start_assistant
+from antiphon_app.simulate.asking import Answer, Question, ask_aloud, synthesise
+from antiphon_app.startup import start_runtime
 
 SAMPLE_QUESTIONS = {
     "de": "Welcher Planet ist der größte?",
@@ -48,11 +48,11 @@ def run(args: Namespace, settings: Settings) -> None:
 
 
 async def _ask(question: Question | None, settings: Settings) -> Answer:
-    async with start_assistant(settings) as assistant:
+    async with start_runtime(settings) as runtime:
         if question is None:
             text = SAMPLE_QUESTIONS.get(settings.tts.language, SAMPLE_QUESTIONS["en"])
-            question = Question(await synthesise(assistant.engines.tts, text), "the sample question")
-        return await ask_aloud(assistant, question)
+            question = Question(await synthesise(runtime.engines.tts, text), "the sample question")
+        return await ask_aloud(runtime, question)
 
 
 def _timing(trace: Record) -> str:

@@ -9,11 +9,11 @@ from importlib.util import find_spec
 import structlog
 
 from antiphon.engines.fetching import embedded_stages, fetch_embedded
-from antiphon.engines.store import ModelStore
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.errors import ConfigError
 from antiphon.settings import ServerSettings, Settings
 from antiphon_app.cluster.local_ray import local_ray
-from antiphon_app.cluster.scale import Scale
+from antiphon_app.cluster.scale import ReplicaScale
 from antiphon_app.server.running import listen, refuse_to_stand_open
 
 log = structlog.get_logger()
@@ -22,7 +22,9 @@ log = structlog.get_logger()
 def run(args: Namespace, settings: Settings) -> None:
     if not all(map(find_spec, ("ray", "fastapi", "python_multipart"))):
         raise ConfigError('the cluster needs Ray Serve; run `pip install ".[cluster]"` in the clone')
-    scale = Scale.of(**{name: n for name in Scale.model_fields if (n := getattr(args, name)) is not None})
+    scale = ReplicaScale.of(
+        **{name: n for name in ReplicaScale.model_fields if (n := getattr(args, name)) is not None}
+    )
     stages = [stage for stage in embedded_stages(settings) if stage != "llm"]
     if not stages:
         raise ConfigError("asr.engine and tts.engine both name other servers, so there is nothing to run")

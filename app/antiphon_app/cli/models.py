@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
-from antiphon.engines.failover import as_named
 from antiphon.engines.fetching import fetch_model, fetch_turn_model_if_any
+from antiphon.engines.resilience.failover import as_named
 from antiphon.engines.roster import Entry, roster
-from antiphon.engines.store import ModelStore
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.errors import AntiphonError, ModelError
 from antiphon.settings import Settings
 

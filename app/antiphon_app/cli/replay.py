@@ -12,7 +12,7 @@ from antiphon.settings import Settings, TraceSettings
 from antiphon.trace.record import Record
 from antiphon_app.replay.recording import Recording, find_journal, read_recording
 from antiphon_app.replay.rerun import Redecided, redecide, rehear, side_by_side
-from antiphon_app.startup import start_assistant
+from antiphon_app.startup import start_runtime
 
 
 def run(args: Namespace, settings: Settings) -> int:
@@ -61,8 +61,8 @@ async def _rerun(microphone: Samples, settings: Settings) -> list[Record]:
     # Recorded too, since that is what places each turn in the audio; but not among the user's own traces.
     with tempfile.TemporaryDirectory() as scratch:
         traces = TraceSettings(dir=Path(scratch), record=True)
-        async with start_assistant(settings.model_copy(update={"traces": traces})) as assistant:
-            return await rehear(assistant.new_session(), microphone)
+        async with start_runtime(settings.model_copy(update={"traces": traces})) as runtime:
+            return await rehear(runtime.new_session(), microphone)
 
 
 def _summary(trace: Record | None) -> str:

@@ -9,12 +9,12 @@ from contextlib import ExitStack, aclosing
 from dataclasses import asdict
 from pathlib import Path
 
-from antiphon.call.loading import open_voice
+from antiphon.engines.loader import open_voice
 from antiphon.errors import ConfigError
 from antiphon.settings import Settings
-from antiphon.speak.manuscript import Manuscript
-from antiphon.speak.narration import Figures, Narration
 from antiphon.speak.text.presets import PRESETS, Preset
+from antiphon.speak.text_stream import TextStream
+from antiphon.speak.tts_stream import Figures, TtsStream
 from antiphon_app.cli.say_aloud import loudspeaker
 from antiphon_app.cli.say_files import Output, subtitle_file, wav_file
 
@@ -25,14 +25,14 @@ def run(args: Namespace, settings: Settings) -> None:
         raise ConfigError(f"--preset should be one of {', '.join(PRESETS)}")
     most = settings.speech.max_characters
     text = _read(args.file, most) if args.text in (None, "-") else args.text
-    manuscript = Manuscript(text, most)
+    text_stream = TextStream(text, most)
     with ExitStack() as stack:  # opened first, so that a bad path is reported before a long download
         outputs = [stack.enter_context(subtitle_file(args.subtitles))] if args.subtitles else []
         if args.out:
             outputs.append(stack.enter_context(wav_file(args.out)))
         elif not args.json:
             outputs.append(stack.enter_context(loudspeaker(args.output)))
-        figures = asyncio.run(_say(manuscript, PRESETS[preset], settings, outputs))
+        figures = asyncio.run(_say(text_stream, PRESETS[preset], settings, outputs))
     print(json.dumps(asdict(figures)) if args.json else _summary(figures, is_paced=not args.out))
 
 
@@ -50,15 +50,15 @@ def _read(path: Path | None, most_characters: int) -> str:
 
 
 async def _say(
-    manuscript: Manuscript, preset: Preset, settings: Settings, outputs: Sequence[Output]
+    text_stream: TextStream, preset: Preset, settings: Settings, outputs: Sequence[Output]
 ) -> Figures:
     async with open_voice(settings) as tts:
-        narration = Narration(tts, settings, manuscript, preset)
-        async with aclosing(narration.stream()) as stream:
+        tts_stream = TtsStream(tts, settings, text_stream, preset)
+        async with aclosing(tts_stream.stream()) as stream:
             async for item in stream:
                 for output in outputs:
                     await output(item)
-        return narration.figures
+        return tts_stream.figures
 
 
 def _summary(figures: Figures, is_paced: bool) -> str:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from antiphon.audio.pcm import CALL_RATE, Samples, silence
 from antiphon.audio.resample import Resampler
-from antiphon.speak.narration import Cue, Packet
+from antiphon.speak.tts_stream import Caption, Packet
 from antiphon_app.cli.say_files import Output
 from antiphon_app.terminal.errors import DeviceError
 from antiphon_app.terminal.sound.choice import choose_device, hushed_drivers, load_library
@@ -46,7 +46,7 @@ class _Queue:
         self._packets: deque[Samples] = deque()
         self._rendered_at = time.monotonic()
 
-    async def add(self, item: Packet | Cue) -> None:
+    async def add(self, item: Packet | Caption) -> None:
         if isinstance(item, Packet):
             self._packets.append(self._resampler.push(item.samples))
         while self.holds_more_than(PACKETS_AHEAD):  # noqa: ASYNC110

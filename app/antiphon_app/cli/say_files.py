@@ -10,9 +10,9 @@ from typing import BinaryIO
 
 from antiphon.audio.pcm import CALL_RATE, to_pcm16
 from antiphon.errors import AudioError, ConfigError
-from antiphon.speak.narration import Cue, Packet
+from antiphon.speak.tts_stream import Caption, Packet
 
-Output = Callable[[Packet | Cue], Awaitable[None]]
+Output = Callable[[Packet | Caption], Awaitable[None]]
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def wav_file(path: Path) -> Iterator[Output]:
     with _replacing(path, "--out") as file, wave.open(file, "wb") as wav:
         wav.setparams((1, 2, CALL_RATE, 0, "NONE", ""))
 
-        async def write(item: Packet | Cue) -> None:
+        async def write(item: Packet | Caption) -> None:
             if isinstance(item, Packet):
                 wav.writeframesraw(to_pcm16(item.samples))
 
@@ -35,8 +35,8 @@ def subtitle_file(path: Path) -> Iterator[Output]:
     with _replacing(path, "--subtitles") as file:
         file.write(b"WEBVTT\n\n" if is_vtt else b"")
 
-        async def write(item: Packet | Cue) -> None:
-            if isinstance(item, Cue):
+        async def write(item: Packet | Caption) -> None:
+            if isinstance(item, Caption):
                 times = " --> ".join(_time(ms, "." if is_vtt else ",") for ms in (item.start_ms, item.end_ms))
                 text = " ".join(item.text.split())
                 text = html.escape(text, quote=False) if is_vtt else text.replace("-->", "→")

@@ -25,7 +25,7 @@ from antiphon_app.report.overview import as_json, overview, turn_line
 from antiphon_app.report.reading import read_records, trace_files
 from antiphon_app.report.style import counted, open_console, plain
 from antiphon_app.report.summary import Summary, summarise
-from antiphon_app.report.turns import Turn, as_turn, read_turns
+from antiphon_app.report.turns import TracedTurn, as_turn, read_turns
 from antiphon_app.report.waterfall import waterfall
 
 MOST_WARNINGS = 10
@@ -136,7 +136,7 @@ class TracesCommand:
     def _summarise(self, path: Path) -> Summary:
         return summarise(self._turns(path), self._budget, self._args.slowest)
 
-    def _turns(self, path: Path) -> Iterator[Turn]:
+    def _turns(self, path: Path) -> Iterator[TracedTurn]:
         read = kept = 0
         for turn in read_turns(path, self._warn):
             read += 1

@@ -7,10 +7,10 @@ from ray import serve
 from antiphon.config import load_settings
 from antiphon.errors import ConfigError
 from antiphon.settings import FallbackSettings, Settings
-from antiphon_app.cluster.replicas import Recogniser, Voice
-from antiphon_app.cluster.scale import MOST_IN_A_REPLICA, Scale
+from antiphon_app.cluster.replicas import AsrReplica, TtsReplica
+from antiphon_app.cluster.scale import MOST_IN_A_REPLICA, ReplicaScale
 
-REPLICAS = {"asr": Recogniser, "tts": Voice}
+REPLICAS = {"asr": AsrReplica, "tts": TtsReplica}
 
 
 def transcriptions(args: dict[str, Any]) -> serve.Application:
@@ -21,7 +21,7 @@ def speech(args: dict[str, Any]) -> serve.Application:
     return _from_arguments("tts", **args)
 
 
-def application(stage: str, settings: Settings, scale: Scale) -> serve.Application:
+def application(stage: str, settings: Settings, scale: ReplicaScale) -> serve.Application:
     section = getattr(settings, stage)
     if section.is_remote:
         raise ConfigError(f"{stage}.engine names another server; the cluster runs embedded engines")
@@ -37,4 +37,4 @@ def _from_arguments(
 ) -> serve.Application:
     """`config` and `set` are as on the command line. `serve run` can give only one of each."""
     configs, overrides = ([given] if isinstance(given, str) else given or [] for given in (config, set))
-    return application(stage, load_settings(configs, overrides), Scale.of(**scale))
+    return application(stage, load_settings(configs, overrides), ReplicaScale.of(**scale))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from antiphon.engines.scheduler import cpu_quota
+from antiphon.engines.runtime.scheduler import cpu_quota
 from antiphon.errors import AntiphonError
 
 # Ray reads these as it is imported, and its processes inherit them.

@@ -9,20 +9,20 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from antiphon.audio.pcm import Samples
-from antiphon.call.loading import load_recogniser, load_voice, open_resources, trouble_in
-from antiphon.engines.job import Job, Urgency, current_job, working_on
-from antiphon.engines.opening import Resources
+from antiphon.engines.loader import load_recogniser, load_voice, open_resources, trouble_in
 from antiphon.engines.protocols import Transcript
+from antiphon.engines.runtime.job import Job, Urgency, current_job, working_on
+from antiphon.engines.runtime.opening import Resources
 from antiphon.errors import EngineError
 from antiphon.settings import Settings
 from antiphon_app.cluster.local_ray import keep_replica_private
 from antiphon_app.cluster.scale import MOST_IN_A_REPLICA
 from antiphon_app.cluster.transcription_route import OpenAiTranscription
 from antiphon_app.logs import configure_logs
-from antiphon_app.server.access import Access, Needs
+from antiphon_app.server.auth.access import Access, Needs
 from antiphon_app.server.refusals import error_response
-from antiphon_app.server.speech.desk import Desk
 from antiphon_app.server.speech.openai_route import OpenAiSpeech
+from antiphon_app.server.speech.service import SpeechService
 
 
 class _Replica:
@@ -51,13 +51,13 @@ class _Replica:
         raise NotImplementedError
 
 
-class Voice(_Replica):
+class TtsReplica(_Replica):
     async def _load(self, resources: Resources) -> ASGIApp:
-        desk = Desk(await load_voice(self._settings, resources), self._settings, Urgency.UNDERRUN)
-        return OpenAiSpeech(lambda: desk)
+        service = SpeechService(await load_voice(self._settings, resources), self._settings, Urgency.UNDERRUN)
+        return OpenAiSpeech(lambda: service)
 
 
-class Recogniser(_Replica):
+class AsrReplica(_Replica):
     async def _load(self, resources: Resources) -> ASGIApp:
         self._asr = await load_recogniser(self._settings, resources)
         size: int = getattr(self._asr, "batch_size", 1)

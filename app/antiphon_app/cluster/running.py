@@ -11,7 +11,7 @@ from ray import serve
 from antiphon.errors import ConfigError, ModelError
 from antiphon.settings import Settings
 from antiphon_app.cluster.apps import application
-from antiphon_app.cluster.scale import Scale
+from antiphon_app.cluster.scale import ReplicaScale
 
 ROUTES = {"asr": "/v1/audio/transcriptions", "tts": "/v1/audio/speech"}
 QUIET = {"log_level": "WARNING", "enable_access_log": False}
@@ -19,7 +19,7 @@ KEEP_ALIVE_S = 150  # longer than a gateway keeps an idle connection
 
 
 @contextmanager
-def deployed(stages: Sequence[str], settings: Settings, scale: Scale) -> Iterator[None]:
+def deployed(stages: Sequence[str], settings: Settings, scale: ReplicaScale) -> Iterator[None]:
     """Entered once every replica is warm."""
     scale = _fitted(scale, [getattr(settings, stage).device for stage in stages])
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
@@ -44,7 +44,7 @@ def _why_not_started() -> str | None:
     return lines[-1] if lines else None
 
 
-def _fitted(scale: Scale, devices: Sequence[str]) -> Scale:
+def _fitted(scale: ReplicaScale, devices: Sequence[str]) -> ReplicaScale:
     """Ray would wait for ever for a machine with room, and none will come."""
     room = {}
     for resource, fix in {"CPU": "lower --cpus", "GPU": "lower --gpus, or set the device to cpu"}.items():

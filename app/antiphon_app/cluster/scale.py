@@ -12,7 +12,7 @@ MOST_QUEUED = 128  # and beyond these the answer is 503
 GPU_REQUESTS = 4  # at once, on average, before another replica is wanted
 
 
-class Scale(Section):
+class ReplicaScale(Section):
     min_replicas: Annotated[int, Field(ge=1)] = 1
     max_replicas: Annotated[int, Field(ge=1)] | None = None
     cpus: Annotated[float, Field(gt=0)] = 1

@@ -12,8 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from antiphon.audio.files import decode_audio
 from antiphon.audio.pcm import LISTEN_RATE, Samples
-from antiphon.engines.job import Job, Urgency, working_on
 from antiphon.engines.protocols import Transcript
+from antiphon.engines.runtime.job import Job, Urgency, working_on
 from antiphon.errors import AudioError, EngineError, RequestError
 from antiphon.settings import AsrSettings
 from antiphon_app.server.refusals import error_response

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from importlib import import_module
 
-from antiphon.engines.cuda import NO_GPU, gpu_names
 from antiphon.engines.roster import Entry, roster
+from antiphon.engines.runtime.cuda import NO_GPU, gpu_names
 from antiphon.settings import Settings
 from antiphon_app.doctor.finding import Finding, Verdict
 
 RUNTIMES = {  # each has a `cuda_obstacle`
-    ("asr", "embedded"): "antiphon.engines.asr.whisper_model",
-    ("tts", "kokoro"): "antiphon.engines.onnx_session",
-    ("tts", "xtts"): "antiphon.engines.tts.torch_runtime",
-    ("tts", "spark"): "antiphon.engines.tts.torch_runtime",
+    ("asr", "embedded"): "antiphon.engines.asr.whisper.ct2_runtime",
+    ("tts", "kokoro"): "antiphon.engines.runtime.onnx_session",
+    ("tts", "xtts"): "antiphon.engines.tts.shared.torch_runtime",
+    ("tts", "spark"): "antiphon.engines.tts.shared.torch_runtime",
 }
 
 

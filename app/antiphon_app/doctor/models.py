@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from antiphon.engines.failover import as_named
 from antiphon.engines.fetching import fetch_model
+from antiphon.engines.resilience.failover import as_named
 from antiphon.engines.roster import roster
-from antiphon.engines.store import ModelStore
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.errors import AntiphonError, ModelError
 from antiphon.settings import Settings
 from antiphon_app.doctor.finding import Finding, Verdict

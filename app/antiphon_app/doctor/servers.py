@@ -8,9 +8,9 @@ from contextlib import aclosing
 from yarl import URL
 
 from antiphon.audio.pcm import LISTEN_RATE, silence
-from antiphon.engines.asr.remote import RemoteAsr
-from antiphon.engines.failover import as_named
-from antiphon.engines.llm.remote import RemoteLlm
+from antiphon.engines.remote.asr import RemoteAsr
+from antiphon.engines.remote.llm import RemoteLlm
+from antiphon.engines.resilience.failover import as_named
 from antiphon.engines.roster import roster
 from antiphon.engines.tts.choice import connect_tts
 from antiphon.errors import AntiphonError

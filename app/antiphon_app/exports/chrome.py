@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from antiphon_app.report.turns import Span, Turn
+from antiphon_app.report.turns import TracedSpan, TracedTurn
 
 Event = dict[str, object]
 
 
-def write_chrome_trace(turns: Iterable[Turn], target: Path) -> None:
+def write_chrome_trace(turns: Iterable[TracedTurn], target: Path) -> None:
     calls: dict[str, _Call] = {}
     with target.open("w", encoding="ascii", newline="\n") as file:
         file.write('{"displayTimeUnit": "ms", "traceEvents": [')
@@ -27,7 +27,7 @@ class _Call:
         self._tracks: dict[tuple[str, int], int] = {}
         self._busy_until: dict[int, int] = {}
 
-    def events(self, turn: Turn) -> Iterator[Event]:
+    def events(self, turn: TracedTurn) -> Iterator[Event]:
         if not self._tracks:
             yield {"ph": "M", "pid": self._number, "name": "process_name", "args": {"name": turn.call_id}}
         start, end = turn.extent_ms
@@ -35,14 +35,14 @@ class _Call:
         zero = round(moment.timestamp() * 1e6) if (moment := turn.moment) else after_the_last
         said = {"transcript": turn.transcript, "reply": turn.reply, "error": turn.error}
         facts = {"outcome": turn.outcome, **said, "metrics": turn.metrics}
-        yield from self._slice("turn", Span(f"turn {turn.turn}", start, end, notes=facts), zero)
+        yield from self._slice("turn", TracedSpan(f"turn {turn.turn}", start, end, notes=facts), zero)
         if turn.first_audio_ms is not None:
-            wait = Span("first audio", 0, turn.first_audio_ms, notes=turn.stages)
+            wait = TracedSpan("first audio", 0, turn.first_audio_ms, notes=turn.stages)
             yield from self._slice("first audio", wait, zero)
         for span in sorted(turn.spans, key=lambda span: span.start_ms):
             yield from self._slice(span.name, span, zero)
 
-    def _slice(self, kind: str, span: Span, zero: int) -> Iterator[Event]:
+    def _slice(self, kind: str, span: TracedSpan, zero: int) -> Iterator[Event]:
         start, end = (zero + round(ms * 1000) for ms in (span.start_ms, span.last_ms))
         # Slices on one track must not cross, so those that overlap get a track each.
         for lane in itertools.count():

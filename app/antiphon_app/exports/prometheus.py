@@ -14,7 +14,7 @@ from antiphon.trace.budget import budget_lines
 from antiphon.trace.critical_path import STAGES
 from antiphon.trace.record import Record
 from antiphon.trace.what_if import is_number
-from antiphon_app.report.turns import Turn, as_turn
+from antiphon_app.report.turns import TracedTurn, as_turn
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.15, 0.18, 0.25, 0.3, 0.4, 0.5, 0.65, 0.8, 0.93, 1.13, 1.5, 2, 3, 5, 10)
@@ -118,7 +118,7 @@ class Scrape(Collector):
         return generate_latest(self)
 
 
-def _failed_engine(turn: Turn) -> str:
+def _failed_engine(turn: TracedTurn) -> str:
     """The last engine that was set to work and did not finish, or else the last that was set to work."""
     spans = [span for span in turn.spans if span.name in ENGINE_OF_SPAN and not span.discarded]
     last = max(spans, key=lambda span: (span.is_unfinished, span.start_ms), default=None)

@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Step:
+class RecordedStep:
     at_ms: int
     fact: Fact
     effects: list[Record]
@@ -30,7 +30,7 @@ class Step:
 @dataclass
 class Recording:
     journal: Path
-    steps: list[Step] = field(default_factory=list)
+    steps: list[RecordedStep] = field(default_factory=list)
     traces: list[Record] = field(default_factory=list)
 
     def microphone(self) -> Samples:
@@ -85,5 +85,5 @@ def _take(line: Record, recording: Recording) -> None:
         recording.traces.append(dict(line["trace"]))
     else:
         recording.steps.append(
-            Step(int(line["at_ms"]), decode_fact(line["fact"]), list(map(dict, line["effects"])))
+            RecordedStep(int(line["at_ms"]), decode_fact(line["fact"]), list(map(dict, line["effects"])))
         )

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 from antiphon import events
 from antiphon.audio.pcm import Samples
+from antiphon.call.session import Session
 from antiphon.dialog.journal import encode
 from antiphon.dialog.rules import step
 from antiphon.dialog.state import Dialog, Policy
 from antiphon.dialog.words import Words
-from antiphon.session import Session
 from antiphon.trace.record import Record
-from antiphon_app.recorded_call import play_into
-from antiphon_app.replay.recording import Recording, Step
+from antiphon_app.replay.recording import RecordedStep, Recording
+from antiphon_app.simulate.asking import play_into
 
 
 @dataclass(frozen=True)
 class Redecided:
-    step: Step
+    step: RecordedStep
     state: Dialog
     effects: list[Record]
 

@@ -9,7 +9,7 @@ from antiphon.trace.budget import LINE_OF_STAGE, spent_by_line
 from antiphon.trace.what_if import Scale, SetTo, predict
 from antiphon_app.report.causes import explain
 from antiphon_app.report.summary import Summary
-from antiphon_app.report.turns import Turn
+from antiphon_app.report.turns import TracedTurn
 
 TURNS_PER_TRIAL = 100
 
@@ -27,8 +27,8 @@ class Advice:
 class Trial:
     line: str
     limit: float | None  # none if the line was made twice as fast instead
-    slow: list[Turn]
-    others: list[Turn]
+    slow: list[TracedTurn]
+    others: list[TracedTurn]
     gain_ms: float
     hidden: str | None  # the line that would take over most of the wait
 
@@ -57,9 +57,9 @@ def advise(summary: Summary, percentile: str) -> Advice | None:
     return Advice(best.line, round(best.gain_ms, 1), cause, remedy, sentence)
 
 
-def _try(line: str, limit: float | None, sample: Sequence[Turn]) -> Trial | None:
-    slow: list[Turn] = []
-    others: list[Turn] = []
+def _try(line: str, limit: float | None, sample: Sequence[TracedTurn]) -> Trial | None:
+    slow: list[TracedTurn] = []
+    others: list[TracedTurn] = []
     for turn in sample:
         (slow if spent_by_line(turn.stages).get(line, 0) > (limit or 0) else others).append(turn)
     if not slow:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from antiphon.trace.budget import spent_by_line
-from antiphon_app.report.turns import Turn
+from antiphon_app.report.turns import TracedTurn
 
 SPANS_OF_LINE = {"asr": ("asr",), "first_text": ("llm", "generation", "chunk"), "tts": ("tts", "synthesis")}
 MODEL_LINES = tuple(SPANS_OF_LINE)
@@ -16,27 +16,27 @@ MODEL_LINES = tuple(SPANS_OF_LINE)
 @dataclass(frozen=True)
 class Suspect:
     lines: tuple[str, ...]
-    measure: Callable[[Turn, str], float]
+    measure: Callable[[TracedTurn, str], float]
     threshold: float  # of the measure; below 1, it is a share of the time waited
     cause: str  # given the measure's median
     remedy: str  # given the section of the line's engine
 
-    def shows_in(self, turn: Turn, line: str) -> bool:
+    def shows_in(self, turn: TracedTurn, line: str) -> bool:
         scale = max(spent_by_line(turn.stages).get(line, 0), 50) if self.threshold < 1 else 1
         return self.measure(turn, line) >= self.threshold * scale
 
 
-def _uncached_tokens(turn: Turn, _: str) -> float:
+def _uncached_tokens(turn: TracedTurn, _: str) -> float:
     return turn.metric("prompt_tokens") - turn.metric("cached_tokens")
 
 
-def _connect_ms(turn: Turn, line: str) -> float:
+def _connect_ms(turn: TracedTurn, line: str) -> float:
     noted = any("connect_ms" in span.notes for span in turn.spans)
     return turn.noted("connect_ms", *SPANS_OF_LINE[line]) if noted else turn.metric("connect_ms")
 
 
-def _wait_at(limit: str) -> Callable[[Turn, str], float]:
-    def measure(turn: Turn, _: str) -> float:
+def _wait_at(limit: str) -> Callable[[TracedTurn, str], float]:
+    def measure(turn: TracedTurn, _: str) -> float:
         wait = turn.endpoint.wait_ms if turn.endpoint else None
         return wait if wait and wait == turn.setting("turn", limit) else 0
 
@@ -159,7 +159,7 @@ PLAIN = {
 UNKNOWN = ("this release does not know the stage", "Look at its spans with --turn slowest")
 
 
-def explain(line: str, slow: Sequence[Turn], others: Sequence[Turn]) -> tuple[str, str]:
+def explain(line: str, slow: Sequence[TracedTurn], others: Sequence[TracedTurn]) -> tuple[str, str]:
     """The cause and the remedy. A suspect must show in most slow turns, and more than in the others."""
     engine = line if line in ("asr", "tts") else "llm"
     for suspect in (suspect for suspect in SUSPECTS if line in suspect.lines):
@@ -174,7 +174,7 @@ def explain(line: str, slow: Sequence[Turn], others: Sequence[Turn]) -> tuple[st
     return cause.format(model=f" ({details})" if details else "", why=_commonest_cue(slow)), remedy
 
 
-def _commonest_cue(turns: Sequence[Turn]) -> str:
+def _commonest_cue(turns: Sequence[TracedTurn]) -> str:
     """Of the endpointer's reasons, such as `trailing word +1.33 s`, those that lengthened its wait."""
     whys = [turn.endpoint.why or "" for turn in turns if turn.endpoint]
     cues = Counter(cue.strip() for why in whys for cue in re.findall(r"([^,+]+) \+[\d.]+ s", why))

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from antiphon.errors import ConfigError
 from antiphon.trace.budget import over_budget
-from antiphon_app.report.turns import Turn
+from antiphon_app.report.turns import TracedTurn
 
 ENGINES = ("asr", "llm", "tts")
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -23,7 +23,7 @@ class Filter:
     slower_than: float | None = None
     overrunning: Mapping[str, float] | None = None  # a budget
 
-    def accepts(self, turn: Turn) -> bool:
+    def accepts(self, turn: TracedTurn) -> bool:
         return (
             (self.call is None or _is_call(turn, self.call))
             and (not self.outcomes or turn.outcome in self.outcomes)
@@ -49,9 +49,9 @@ def parse_moment(option: str, text: str | None) -> datetime | None:
         raise ConfigError(f"{option} {text!r} is not a time; write 30m, 2h, 7d or 2025-06-01T14:00") from None
 
 
-def find_turn(turns: Iterable[Turn], name: str) -> Turn:
+def find_turn(turns: Iterable[TracedTurn], name: str) -> TracedTurn:
     """By `slowest`, `last`, or an id, whose call may be shortened or left out."""
-    orders: dict[str, Callable[[Turn], float]] = {
+    orders: dict[str, Callable[[TracedTurn], float]] = {
         "slowest": lambda turn: turn.first_audio_ms or 0,
         "last": lambda turn: moment.timestamp() if (moment := turn.moment) else 0,
     }
@@ -74,10 +74,10 @@ def find_turn(turns: Iterable[Turn], name: str) -> Turn:
     return found
 
 
-def _is_call(turn: Turn, start: str) -> bool:
+def _is_call(turn: TracedTurn, start: str) -> bool:
     return turn.call_id.startswith(start) or turn.call_id.partition("_")[2].startswith(start)
 
 
-def _uses(turn: Turn, name: str) -> bool:
+def _uses(turn: TracedTurn, name: str) -> bool:
     names = [turn.setting(stage, key) or "" for stage in ENGINES for key in ("engine", "model", "device")]
     return any(name.lower() in str(each).lower() for each in names)

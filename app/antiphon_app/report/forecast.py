@@ -8,7 +8,7 @@ import msgspec
 from antiphon.errors import ConfigError
 from antiphon.trace.what_if import Change, Scale, SetTo, predict
 from antiphon_app.report.summary import Summary, in_order, summarise
-from antiphon_app.report.turns import Turn
+from antiphon_app.report.turns import TracedTurn
 
 _CHANGE = re.compile(r"([\w.-]+)\s*=\s*(\d{1,9}(?:\.\d+)?)\s*(x|ms|s)")
 
@@ -36,7 +36,7 @@ def describe_change(change: Change) -> str:
     )
 
 
-def changed(turn: Turn, change: Change) -> Turn:
+def changed(turn: TracedTurn, change: Change) -> TracedTurn:
     """The turn as it would have been. Its spans would have been others, so it has none."""
     stages = predict(turn.as_record(), change)
     first_audio = (turn.first_audio_ms or 0) + sum(stages.values()) - sum(turn.stages.values())

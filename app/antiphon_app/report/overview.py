@@ -10,7 +10,7 @@ from antiphon.trace.budget import LINE_OF_STAGE, over_budget
 from antiphon_app.report.advice import Advice
 from antiphon_app.report.style import OVER, block, colour, counted, figure, longest_wait, plain, share, table
 from antiphon_app.report.summary import OUTSIDE_SERVER, Line, Summary
-from antiphon_app.report.turns import Turn
+from antiphon_app.report.turns import TracedTurn
 
 PERCENTILES = ("p50", "p95", "p99")
 METRIC_LABELS = {
@@ -92,7 +92,7 @@ def _health(summary: Summary) -> Table:
     return grid
 
 
-def _slowest(turns: list[Turn], budget: Mapping[str, float], console: Console) -> Table:
+def _slowest(turns: list[TracedTurn], budget: Mapping[str, float], console: Console) -> Table:
     made = table("slowest turns (see --turn)", "ms")
     made.add_column("waiting for", no_wrap=True, max_width=26)
     made.add_column(" said", no_wrap=True, max_width=max(console.width - 66, 8))
@@ -103,7 +103,7 @@ def _slowest(turns: list[Turn], budget: Mapping[str, float], console: Console) -
     return made
 
 
-def turn_line(turn: Turn, budget: Mapping[str, float]) -> Text:
+def turn_line(turn: TracedTurn, budget: Mapping[str, float]) -> Text:
     """One turn, as it is shown while following."""
     latency = figure(turn.first_audio_ms, sum(budget.values()), "bold")
     latency.align("right", 7)
@@ -124,7 +124,7 @@ def as_json(summary: Summary, budget: Mapping[str, float], percentile: str) -> d
         took = {"took": line.took} if line.took else {}
         return {**line.waited, **took, "budget_ms": line.limit_ms, "turns_over": line.turns_over}
 
-    def brief(turn: Turn) -> dict[str, object]:
+    def brief(turn: TracedTurn) -> dict[str, object]:
         fields = ("call_id", "turn", "time", "outcome", "first_audio_ms", "stages", "transcript")
         over = over_budget(turn.stages, budget)
         return {field: getattr(turn, field) for field in fields} | {"over_budget": over}

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from antiphon.trace.budget import over_budget
-from antiphon_app.report.turns import Turn
+from antiphon_app.report.turns import TracedTurn
 
 COLOURS = {
     "endpoint": "#c9962b",
@@ -77,7 +77,7 @@ def block(console: Console, full: bool = True) -> str:
     return ("#-" if console.options.ascii_only else "█░")[not full]
 
 
-def longest_wait(turn: Turn, budget: Mapping[str, float]) -> Text:
+def longest_wait(turn: TracedTurn, budget: Mapping[str, float]) -> Text:
     """The lines that a turn overran, or else its longest stage."""
     if over := over_budget(turn.stages, budget):
         return plain(" ".join(f"{line}!" for line in over), OVER)

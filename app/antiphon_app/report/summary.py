@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from antiphon.trace.budget import LINE_OF_STAGE
 from antiphon.trace.what_if import is_number
-from antiphon_app.report.turns import Turn
+from antiphon_app.report.turns import TracedTurn
 
 STAGE_ORDER = ("endpoint", "queue", "asr", "first_text", "llm", "chunk", "tts")
 OUTSIDE_SERVER = ("network", "playout")
@@ -47,8 +47,8 @@ class Summary:
     stages: dict[str, Line]  # with `first_text` beside its two parts
     metrics: dict[str, Spread]
     errors: dict[str, int]
-    slowest: list[Turn]
-    sample: list[Turn]  # of the turns that were heard
+    slowest: list[TracedTurn]
+    sample: list[TracedTurn]  # of the turns that were heard
 
     def over_budget(self, percentile: str) -> list[str]:
         limited = {name: line for name, line in self.stages.items() if line.limit_ms is not None}
@@ -66,7 +66,7 @@ def in_order(stages: Iterable[str]) -> list[str]:
     return sorted(stages, key=lambda name: places.get(name, places[""]))
 
 
-def summarise(turns: Iterable[Turn], budget: Mapping[str, float], slowest: int = 5) -> Summary:
+def summarise(turns: Iterable[TracedTurn], budget: Mapping[str, float], slowest: int = 5) -> Summary:
     tally = _Tally(slowest)
     for turn in turns:
         tally.add(turn)
@@ -103,11 +103,11 @@ class _Tally:
         self._first_audio, self._in_server = array("d"), array("d")
         self._waited, self._took = _Stages(), _Stages()
         self._metrics = {name: array("d") for name in METRICS}
-        self._slowest: list[tuple[float, int, Turn]] = []
-        self._sample: list[Turn] = []
+        self._slowest: list[tuple[float, int, TracedTurn]] = []
+        self._sample: list[TracedTurn] = []
         self._chance = random.Random(0).random
 
-    def add(self, turn: Turn) -> None:
+    def add(self, turn: TracedTurn) -> None:
         self._calls.add(turn.call_id)
         self._outcomes[turn.outcome] += 1
         if turn.error:
@@ -121,7 +121,7 @@ class _Tally:
         elif turn.outcome == "interrupted":
             self._cut_in += 1
 
-    def _add_heard(self, turn: Turn, first_audio: float) -> None:
+    def _add_heard(self, turn: TracedTurn, first_audio: float) -> None:
         in_server = first_audio
         for stage in OUTSIDE_SERVER:
             in_server -= turn.stages.get(stage, 0)

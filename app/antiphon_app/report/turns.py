@@ -14,7 +14,7 @@ from antiphon_app.report.reading import Warn, parse, read_lines, trace_files
 Ms = Annotated[float, msgspec.Meta(gt=-1e15, lt=1e15)]
 
 
-class Span(msgspec.Struct, gc=False):
+class TracedSpan(msgspec.Struct, gc=False):
     name: str
     start_ms: Ms
     end_ms: Ms | None = None
@@ -36,7 +36,7 @@ class Endpoint(msgspec.Struct, gc=False):
     why: str | None = None
 
 
-class Turn(msgspec.Struct, gc=False):
+class TracedTurn(msgspec.Struct, gc=False):
     version: Literal[1]
     call_id: str
     turn: int
@@ -53,7 +53,7 @@ class Turn(msgspec.Struct, gc=False):
     endpoint: Endpoint | None = None
     metrics: dict[str, Any] = {}
     setup: dict[str, Any] = {}
-    spans: list[Span] = []
+    spans: list[TracedSpan] = []
 
     @property
     def id(self) -> str:
@@ -111,10 +111,10 @@ class Turn(msgspec.Struct, gc=False):
         return record
 
 
-_decode = msgspec.json.Decoder(Turn).decode
+_decode = msgspec.json.Decoder(TracedTurn).decode
 
 
-def read_turns(path: Path, warn: Warn) -> Iterator[Turn]:
+def read_turns(path: Path, warn: Warn) -> Iterator[TracedTurn]:
     """The same turns as `read_records`, several times faster."""
     for file in trace_files(path):
         for number, line in read_lines(file):
@@ -125,10 +125,10 @@ def read_turns(path: Path, warn: Warn) -> Iterator[Turn]:
                     yield as_turn(record)
 
 
-def as_turn(record: Record) -> Turn:
+def as_turn(record: Record) -> TracedTurn:
     stages = {stage: float(ms) for stage, ms in record["stages"].items()}
-    turn = _valid_part(record | {"version": 1, "turn": int(record["turn"]), "stages": stages}, Turn)
-    assert isinstance(turn, Turn)
+    turn = _valid_part(record | {"version": 1, "turn": int(record["turn"]), "stages": stages}, TracedTurn)
+    assert isinstance(turn, TracedTurn)
     return turn
 
 
@@ -140,13 +140,15 @@ def _valid_part(value: object, kind: Any) -> object:
         pass
     if get_origin(kind) is list and isinstance(value, list):
         return [part for item in value if (part := _valid_part(item, get_args(kind)[0]))]
-    struct = next((each for each in (kind, *get_args(kind)) if each in (Turn, Span, Endpoint)), None)
+    struct = next(
+        (each for each in (kind, *get_args(kind)) if each in (TracedTurn, TracedSpan, Endpoint)), None
+    )
     if struct is None or not isinstance(value, dict):
         return None
     parts = [(field, _valid_part(value.get(field.name), field.type)) for field in _FIELDS[struct]]
-    if struct is Span and any(field.required and part is None for field, part in parts):
+    if struct is TracedSpan and any(field.required and part is None for field, part in parts):
         return None
     return struct(**{field.name: part for field, part in parts if field.required or part is not None})
 
 
-_FIELDS = {struct: msgspec.structs.fields(struct) for struct in (Turn, Span, Endpoint)}
+_FIELDS = {struct: msgspec.structs.fields(struct) for struct in (TracedTurn, TracedSpan, Endpoint)}

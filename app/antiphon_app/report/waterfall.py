@@ -11,13 +11,13 @@ from antiphon.trace.budget import LINE_OF_STAGE, over_budget
 from antiphon.trace.what_if import STAGE_OF_SPAN, is_number
 from antiphon_app.report.style import OVER, block, colour, figure, plain, table
 from antiphon_app.report.summary import in_order
-from antiphon_app.report.turns import Span, Turn
+from antiphon_app.report.turns import TracedSpan, TracedTurn
 
 STAGE_OF_ANY_SPAN = STAGE_OF_SPAN | {"partial": "asr", "generation": "llm", "synthesis": "tts"}
 MARGIN = 0.15  # of the wait, shown on either side
 
 
-def waterfall(turn: Turn, budget: Mapping[str, float], console: Console) -> Iterator[RenderableType]:
+def waterfall(turn: TracedTurn, budget: Mapping[str, float], console: Console) -> Iterator[RenderableType]:
     heard = (
         "nothing was heard"
         if turn.first_audio_ms is None
@@ -30,7 +30,7 @@ def waterfall(turn: Turn, budget: Mapping[str, float], console: Console) -> Iter
         yield from ("", *_chart(spans, turn.first_audio_ms, console))
 
 
-def _facts(turn: Turn, budget: Mapping[str, float]) -> Table:
+def _facts(turn: TracedTurn, budget: Mapping[str, float]) -> Table:
     over = over_budget(turn.stages, budget)
     waited = [
         plain(f"{stage} {ms:,.0f}!", OVER)
@@ -67,13 +67,13 @@ def _pair(name: str, value: object) -> str:
     return name if value is True else f"{name}={value}"
 
 
-def _end_to_end(stages: Mapping[str, float]) -> list[Span]:
+def _end_to_end(stages: Mapping[str, float]) -> list[TracedSpan]:
     names = in_order(stages)
     ends = accumulate(stages[name] for name in names)
-    return [Span(name, end - stages[name], end) for name, end in zip(names, ends, strict=True)]
+    return [TracedSpan(name, end - stages[name], end) for name, end in zip(names, ends, strict=True)]
 
 
-def _chart(spans: list[Span], first_audio: float | None, console: Console) -> Iterator[RenderableType]:
+def _chart(spans: list[TracedSpan], first_audio: float | None, console: Console) -> Iterator[RenderableType]:
     wait = max(first_audio or max(span.last_ms for span in spans), 1)
     left, right, width = -MARGIN * wait, (1 + MARGIN) * wait, min(max(console.width - 44, 16), 80)
 

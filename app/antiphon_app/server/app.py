@@ -12,58 +12,58 @@ from starlette.websockets import WebSocket
 
 from antiphon.errors import RequestError
 from antiphon_app.exports.prometheus import CONTENT_TYPE, Scrape
-from antiphon_app.server.access import Access, Guard
-from antiphon_app.server.client_secrets import Grant
-from antiphon_app.server.minting import minting_route
-from antiphon_app.server.realtime.client_events import SessionFields
-from antiphon_app.server.realtime.connection import Connection
-from antiphon_app.server.realtime.session_fields import read_session
+from antiphon_app.server.admission import Admission
+from antiphon_app.server.auth.access import Access, Guard
+from antiphon_app.server.auth.client_secrets import Grant
+from antiphon_app.server.auth.minting import minting_route
 from antiphon_app.server.refusals import bad_request
 from antiphon_app.server.speech.routes import speech_routes
-from antiphon_app.server.switchboard import Switchboard
+from antiphon_app.transports.realtime.client_events import SessionFields
+from antiphon_app.transports.realtime.session_config import read_session
+from antiphon_app.transports.realtime.transport import Connection
 from antiphon_app.viewer.routes import viewer_routes
 from antiphon_app.web.routes import web_routes
 
 
-def create_app(switchboard: Switchboard) -> Starlette:
-    access = Access(switchboard.settings.server)
-    speech = speech_routes(lambda: switchboard.assistant)
+def create_app(admission: Admission) -> Starlette:
+    access = Access(admission.settings.server)
+    speech = speech_routes(lambda: admission.runtime)
     for route in speech:
         assert isinstance(route, Route | WebSocketRoute)
-        route.app = switchboard.errand(route.app)
+        route.app = admission.counted(route.app)
     return Starlette(
-        middleware=[Middleware(Guard, access, switchboard.count)],
+        middleware=[Middleware(Guard, access, admission.count)],
         exception_handlers={RequestError: bad_request},
         routes=[
-            *_operator_routes(switchboard),
-            *_call_routes(switchboard, access),
+            *_operator_routes(admission),
+            *_call_routes(admission, access),
             *speech,
-            *viewer_routes(switchboard.settings, access.has_key),
+            *viewer_routes(admission.settings, access.has_key),
             *web_routes(),
         ],
     )
 
 
-def _operator_routes(switchboard: Switchboard) -> list[BaseRoute]:
+def _operator_routes(admission: Admission) -> list[BaseRoute]:
     async def healthz(_: Request) -> Response:
-        trouble = switchboard.trouble
+        trouble = admission.trouble
         return PlainTextResponse(trouble, 503) if trouble else PlainTextResponse("ok")
 
     async def readyz(_: Request) -> Response:
         """A full server is still ready: taking it out of service would only move the crowd."""
-        if unready := switchboard.unready():
+        if unready := admission.unready():
             return PlainTextResponse(unready.reason.removeprefix("server_"), 503)
         return PlainTextResponse("ready")
 
     async def metrics(_: Request) -> Response:
         scrape = Scrape(
-            switchboard.assistant.metrics if switchboard.assistant else None,
-            switchboard.calls,
-            switchboard.max_calls,
-            switchboard.refusals,
-            switchboard.limits_reached,
-            is_draining=switchboard.is_draining,
-            is_healthy=not switchboard.trouble,
+            admission.runtime.metrics if admission.runtime else None,
+            admission.calls,
+            admission.max_calls,
+            admission.refusals,
+            admission.limits_reached,
+            is_draining=admission.is_draining,
+            is_healthy=not admission.trouble,
             tasks=len(asyncio.all_tasks()),
         )
         return Response(await run_in_threadpool(scrape.as_text), media_type=CONTENT_TYPE)
@@ -71,38 +71,34 @@ def _operator_routes(switchboard: Switchboard) -> list[BaseRoute]:
     return [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", metrics)]
 
 
-def _call_routes(switchboard: Switchboard, access: Access) -> list[BaseRoute]:
+def _call_routes(admission: Admission, access: Access) -> list[BaseRoute]:
     def preset_of(grant: Grant | None) -> SessionFields | None:
         """Read again here, since the gateway that minted it may have other voices or tools."""
-        assistant = switchboard.assistant
-        return (
-            read_session(grant.session, assistant.settings, assistant.engines)
-            if grant and assistant
-            else None
-        )
+        runtime = admission.runtime
+        return read_session(grant.session, runtime.settings, runtime.engines) if grant and runtime else None
 
-    async def admission(request: Request) -> Response:
+    async def precheck(request: Request) -> Response:
         """A browser cannot read why its handshake was refused, so it asks here."""
-        if refusal := switchboard.refusal():
+        if refusal := admission.refusal():
             return refusal.response()
         preset_of(access.grant(request))
         return Response(status_code=204)
 
     async def realtime(socket: WebSocket) -> None:
-        if refusal := switchboard.refusal():
-            switchboard.count(refusal)
+        if refusal := admission.refusal():
+            admission.count(refusal)
             await socket.send_denial_response(refusal.response())
             return
         preset = preset_of(grant := access.grant(socket))
-        switchboard.calls += 1
+        admission.calls += 1
         try:
             await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
-            await Connection(socket, switchboard, preset, grant.max_call_s if grant else None).run()
+            await Connection(socket, admission, preset, grant.max_call_s if grant else None).run()
         finally:
-            switchboard.calls -= 1
+            admission.calls -= 1
 
     return [
         WebSocketRoute("/v1/realtime", realtime),
-        Route("/v1/realtime", admission, methods=["GET", "OPTIONS"]),
-        minting_route(switchboard, access.sealer),
+        Route("/v1/realtime", precheck, methods=["GET", "OPTIONS"]),
+        minting_route(admission, access.sealer),
     ]

@@ -14,26 +14,25 @@ from starlette.concurrency import run_in_threadpool
 
 from antiphon.errors import ConfigError
 from antiphon.settings import ServerSettings, Settings
+from antiphon_app.server.admission import Admission
 from antiphon_app.server.app import create_app
 from antiphon_app.server.limits import LONGEST_MESSAGE
-from antiphon_app.server.round_trip import PING_EVERY_S
-from antiphon_app.server.sockets import ImpatientProtocol
-from antiphon_app.server.switchboard import Switchboard
 from antiphon_app.server.tls import tls_files
-from antiphon_app.startup import Assistant, start_assistant
+from antiphon_app.server.websocket import PING_EVERY_S, WebSocketProtocol, check_uvicorn
+from antiphon_app.startup import Runtime, start_runtime
 
-Start = Callable[[Settings], AbstractAsyncContextManager[Assistant]]
+Start = Callable[[Settings], AbstractAsyncContextManager[Runtime]]
 
 log = structlog.get_logger()
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, switchboard: Switchboard) -> None:
-        cert, key = tls_files(switchboard.settings.server)
+    def __init__(self, admission: Admission) -> None:
+        cert, key = tls_files(admission.settings.server)
         super().__init__(
             uvicorn.Config(
-                create_app(switchboard),
-                ws=ImpatientProtocol,
+                create_app(admission),
+                ws=WebSocketProtocol,
                 ws_ping_interval=PING_EVERY_S,
                 ws_ping_timeout=60,
                 ws_max_size=2 * LONGEST_MESSAGE,  # up to here a message gets an error, and the call goes on
@@ -47,33 +46,37 @@ class HttpServer(uvicorn.Server):
             )
         )
 
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        check_uvicorn(self.config)
+        await super().startup(sockets)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn would raise a signal again as it stops, before the last traces were written."""
         yield
 
 
-async def serve(settings: Settings, start: Start = start_assistant) -> None:
+async def serve(settings: Settings, start: Start = start_runtime) -> None:
     """Returns after a signal. Off the main thread, where signals do not come, cancel it instead."""
     refuse_to_stand_open(settings.server)
-    switchboard = Switchboard(settings)
-    server, signalled = HttpServer(switchboard), asyncio.Event()
+    admission = Admission(settings)
+    server, signalled = HttpServer(admission), asyncio.Event()
 
     def stop(number: int) -> None:
         is_patient = number == signal.SIGTERM and not signalled.is_set()
         within_s = settings.server.drain_s if is_patient else 0
-        log.info("stopping", calls=switchboard.calls, within_s=within_s)
-        switchboard.close_within(within_s)
+        log.info("stopping", calls=admission.calls, within_s=within_s)
+        admission.close_within(within_s)
         signalled.set()
 
     with listen(settings.server) as listener, _signals_to(stop):
         serving = asyncio.create_task(server.serve([listener]))
-        answering = asyncio.create_task(_answer_calls(switchboard, start, listener.getsockname()[1]))
-        draining = asyncio.create_task(_drain(switchboard, signalled))
+        answering = asyncio.create_task(_answer_calls(admission, start, listener.getsockname()[1]))
+        draining = asyncio.create_task(_drain(admission, signalled))
         try:
             await asyncio.wait([serving, answering, draining], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            switchboard.close_within(0)
+            admission.close_within(0)
             signalled.set()
             await asyncio.wait([draining])
             server.should_exit = True
@@ -110,15 +113,15 @@ def _signals_to(handler: Callable[[int], None]) -> Iterator[None]:
             signal.signal(number, earlier)
 
 
-async def _drain(switchboard: Switchboard, signalled: asyncio.Event) -> None:
+async def _drain(admission: Admission, signalled: asyncio.Event) -> None:
     await signalled.wait()
-    await switchboard.drained()
+    await admission.drained()
 
 
-async def _answer_calls(switchboard: Switchboard, start: Start, port: int) -> None:
-    host = switchboard.settings.server.host
-    scheme = "https" if switchboard.settings.server.tls_cert else "http"
-    async with start(switchboard.settings) as switchboard.assistant:
+async def _answer_calls(admission: Admission, start: Start, port: int) -> None:
+    host = admission.settings.server.host
+    scheme = "https" if admission.settings.server.tls_cert else "http"
+    async with start(admission.settings) as admission.runtime:
         await run_in_threadpool(int)  # its first use imports for 90 ms, which would stall a call
         log.info("ready", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
         await asyncio.Event().wait()

@@ -8,7 +8,7 @@ from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples, from_pcm16, leve
 from antiphon.audio.resample import Resampler
 from antiphon_app.terminal.echo import EchoControl
 from antiphon_app.terminal.player import Player, Position
-from antiphon_app.terminal.transcript import Json, Transcript
+from antiphon_app.terminal.transcript import CallLog, Json
 
 REPORT_EVERY_S = 0.1
 METER_FALL_DB_PER_S = 60
@@ -43,7 +43,7 @@ _STATE_AFTER = {
 
 class Call:
     def __init__(self, player: Player, echo: EchoControl, send: Callable[[Json], None]) -> None:
-        self.transcript = Transcript()
+        self.transcript = CallLog()
         self.player = player
         self.echo = echo
         self.level_db = -100.0

@@ -8,7 +8,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.http11 import Response
 from yarl import URL
 
-from antiphon.engines.http import proxy_for
+from antiphon.engines.remote.http import proxy_for
 from antiphon_app.server.limits import LONGEST_MESSAGE
 from antiphon_app.terminal.errors import CallError
 

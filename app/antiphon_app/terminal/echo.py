@@ -5,7 +5,7 @@ from statistics import median
 import numpy as np
 
 from antiphon.audio.echo import EchoGuard
-from antiphon.audio.echo.playback import Playback
+from antiphon.audio.echo.playback import EchoReference
 from antiphon.audio.echo.separator import FRAME
 from antiphon.audio.pcm import LISTEN_RATE, Samples, level_db, silence
 from antiphon.audio.resample import Resampler
@@ -31,7 +31,7 @@ class EchoControl:
         self._loudspeaker = Resampler(loudspeaker_rate, LISTEN_RATE)
         self._guard = EchoGuard()
         self._leak = LeakDetector()
-        self._playback = Playback()
+        self._playback = EchoReference()
         self._unframed = silence(0)
         self._leads: list[int] = []
         self._gain = 1.0

@@ -18,9 +18,9 @@ import platformdirs
 from antiphon.errors import AntiphonError
 from antiphon.settings import Settings
 from antiphon_app.logs import configure_logs
+from antiphon_app.server.admission import Admission
 from antiphon_app.server.running import HttpServer, listen
-from antiphon_app.server.switchboard import Switchboard
-from antiphon_app.startup import start_assistant
+from antiphon_app.startup import start_runtime
 
 STOP_WITHIN_S = 5.0  # waited out only when something hangs; a stubborn MCP server takes 4 s to kill
 
@@ -38,8 +38,8 @@ def main() -> None:
 
 
 async def _serve(settings: Settings, log_name: str) -> None:
-    switchboard = Switchboard(settings)
-    server = HttpServer(switchboard)
+    admission = Admission(settings)
+    server = HttpServer(admission)
 
     # On Windows, a library that is loading would wait behind a read on the real standard input.
     lifeline = os.dup(0)
@@ -48,12 +48,12 @@ async def _serve(settings: Settings, log_name: str) -> None:
     def follow_parent() -> None:
         os.read(lifeline, 1)
         server.should_exit = True
-        if switchboard.assistant:
+        if admission.runtime:
             time.sleep(STOP_WITHIN_S)
         os._exit(0)  # a download, or an engine that has hung, would not stop by itself
 
     threading.Thread(target=follow_parent, daemon=True).start()
-    async with start_assistant(settings) as switchboard.assistant:
+    async with start_runtime(settings) as admission.runtime:
         with listen(settings.server) as listener:
             _answer(port=listener.getsockname()[1], log=_move_log_to_file(settings, log_name))
             await server.serve([listener])

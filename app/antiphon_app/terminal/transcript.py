@@ -33,7 +33,7 @@ class Entry:
         return self.text[: self.firm].lstrip(), self.text[self.firm :].rstrip()
 
 
-class Transcript:
+class CallLog:
     """Written on the call's thread. Entries are immutable, so a view on another thread reads a copy."""
 
     def __init__(self) -> None:

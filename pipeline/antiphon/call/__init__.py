@@ -1,1 +1,1 @@
-"""The parts of a call that the session wires together: its turns, its replies and their words."""
+"""One call: the session, and the parts that carry out what turn-taking decides."""

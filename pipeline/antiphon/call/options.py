@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from antiphon.call.loading import Engines
 from antiphon.dialog.state import Policy
 from antiphon.dialog.words import words_for
-from antiphon.engines.job import Voicing
+from antiphon.engines.loader import Engines
 from antiphon.engines.protocols import ToolSpec
-from antiphon.listen.listener import Hearing
+from antiphon.engines.runtime.job import Voicing
+from antiphon.listen.listener import RecognitionConfig
 from antiphon.messages import Message
 from antiphon.settings import Settings, TurnSettings
 
@@ -60,8 +60,8 @@ def policy_for(settings: Settings, engines: Engines, options: CallOptions) -> Po
     )
 
 
-def hearing_for(call_id: str, settings: Settings, engines: Engines) -> Hearing:
-    return Hearing(
+def hearing_for(call_id: str, settings: Settings, engines: Engines) -> RecognitionConfig:
+    return RecognitionConfig(
         call_id,
         engines.asr,
         engines.turn_model,

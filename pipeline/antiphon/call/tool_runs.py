@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from antiphon import events
-from antiphon.call.conversation import Round
-from antiphon.call.ids import new_id
+from antiphon.call.response.generation import Round
+from antiphon.conversation.history import History, Item
 from antiphon.dialog import facts
-from antiphon.dialog.history import History, Item
-from antiphon.engines.job import Job, working_on
+from antiphon.engines.runtime.job import Job, working_on
+from antiphon.ids import new_id
 from antiphon.messages import Message, ToolCall
 from antiphon.tasks import Signal, Tasks
 from antiphon.tools.toolbox import Toolbox
@@ -19,7 +19,7 @@ MALFORMED = "Error: the arguments were not a JSON object, so the tool was not ru
 
 
 @dataclass(frozen=True)
-class Run:
+class ToolRun:
     call: ToolCall
     span: Span
     by_client: bool
@@ -35,7 +35,7 @@ class ToolRuns:
         tell: Callable[[facts.Fact], None],
     ) -> None:
         self.unspoken: list[Span] = []  # of results that came with no reply waiting for them
-        self._running: dict[str, Run] = {}
+        self._running: dict[str, ToolRun] = {}
         self._awaited: dict[str, str | None] = {}  # by the live reply: each call, and where its result goes
         self._finished = Signal()
         self._toolbox = toolbox
@@ -87,9 +87,9 @@ class ToolRuns:
             self._finish(run, result)
             self.unspoken.append(run.span)
 
-    def _start(self, call: ToolCall, is_clients: bool, reply_id: str, request_id: str) -> Run:
+    def _start(self, call: ToolCall, is_clients: bool, reply_id: str, request_id: str) -> ToolRun:
         call = self._with_own_id(call)
-        run = Run(
+        run = ToolRun(
             call, Span("tool", self._now(), notes={"name": call.name}), is_clients and call.is_well_formed
         )
         # A client need never answer, so its calls are kept only for as long as history keeps them.
@@ -118,7 +118,7 @@ class ToolRuns:
         is_taken = call.id in self._running or self._history.call(call.id) or self._history.result(call.id)
         return replace(call, id=new_id("call")) if is_taken or not call.id else call
 
-    async def _run(self, run: Run, request_id: str, refused: bool) -> None:
+    async def _run(self, run: ToolRun, request_id: str, refused: bool) -> None:
         with working_on(Job(request_id=request_id, notes=run.span.notes)):
             result = MALFORMED if refused else await self._toolbox.run(run.call)
         self._finish(run, result)
@@ -130,7 +130,7 @@ class ToolRuns:
             self.unspoken.append(run.span)
             self._tell(facts.ReplyOwed("tool"))
 
-    def _finish(self, run: Run, result: str) -> None:
+    def _finish(self, run: ToolRun, result: str) -> None:
         del self._running[run.call.id]
         run.span.end = self._now()
         self._emit(events.ToolFinished(run.call, result, run.span.end - run.span.start))

@@ -8,11 +8,11 @@ import structlog
 
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE
-from antiphon.call.loading import Engines
 from antiphon.dialog import journal
 from antiphon.dialog.effects import Effect
 from antiphon.dialog.facts import Fact
 from antiphon.dialog.machines import Outcome
+from antiphon.engines.loader import Engines
 from antiphon.listen.clock import InputClock
 from antiphon.settings import Settings
 from antiphon.trace.budget import budget_lines

@@ -1,1 +1,1 @@
-"""Turn-taking as pure functions: no I/O, clock or thread."""
+"""Turn-taking and endpointing, as pure functions."""

@@ -1,1 +1,1 @@
-"""The models, behind three small Protocols, and the scheduler that they share."""
+"""ASR, LLM, TTS and turn models: their Protocols, the registry and the loader."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import structlog
 
-from antiphon.engines.store import ModelStore
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.engines.tts.choice import fetch_tts
 from antiphon.errors import ModelError
 from antiphon.settings import DEFAULT_TURN_MODEL, Settings
@@ -20,16 +20,16 @@ def embedded_stages(settings: Settings) -> list[str]:
 def fetch_model(stage: str, settings: Settings, store: ModelStore) -> Path:
     """`stage` is asr, llm, tts or turn. Only that stage's libraries are imported."""
     if stage == "asr":
-        from antiphon.engines.asr.whisper_files import fetch_whisper
+        from antiphon.engines.asr.whisper.fetch import fetch_whisper
 
         return fetch_whisper(settings.asr, store)
     if stage == "llm":
-        from antiphon.engines.llm.fetch import fetch_llm
+        from antiphon.engines.llm.embedded.fetch import fetch_llm
 
         return fetch_llm(settings.llm, store)
     if stage == "tts":
         return fetch_tts(settings.tts, store)
-    from antiphon.engines.smart_turn import fetch_turn_model
+    from antiphon.engines.turn.smart_turn import fetch_turn_model
 
     return fetch_turn_model(settings.turn.model or DEFAULT_TURN_MODEL, store)
 

@@ -7,17 +7,17 @@ from functools import partial
 from typing import Any
 
 from antiphon.engines.asr.choice import open_asr
-from antiphon.engines.breaker import Breaker
-from antiphon.engines.deadline import Deadline
-from antiphon.engines.failover import Candidate, Failover, as_named
+from antiphon.engines.capabilities import traits_of
 from antiphon.engines.fetching import fetch_model
 from antiphon.engines.llm.choice import open_llm
-from antiphon.engines.opening import Opened, Resources, aside
+from antiphon.engines.resilience.breaker import Breaker
+from antiphon.engines.resilience.deadline import Deadline
+from antiphon.engines.resilience.failover import Candidate, Failover, as_named
 from antiphon.engines.roster import Entry, roster
+from antiphon.engines.runtime.opening import Opened, Resources, in_thread
 from antiphon.engines.trials import trial, warm
 from antiphon.engines.tts.choice import open_tts
 from antiphon.engines.tts.language import check_language
-from antiphon.engines.tts.traits import traits_of
 from antiphon.errors import AntiphonError, EngineError
 from antiphon.settings import Settings
 
@@ -64,7 +64,7 @@ async def open_stages(
             raise EngineError(". Then ".join(str(other.fault) for other in of(post.stage)))
     local = [post for post in posts.values() if post.opened is None]
     for post in local:
-        await _named(post, aside(partial(fetch_model, post.stage, post.settings, resources.store)))
+        await _named(post, in_thread(partial(fetch_model, post.stage, post.settings, resources.store)))
     # All of them are waited for, since a process cannot safely exit around a loading thread.
     for result in await asyncio.gather(*(_filled(post, resources) for post in local), return_exceptions=True):
         if isinstance(result, BaseException):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from antiphon.audio.pcm import LISTEN_RATE
-from antiphon.engines.dependable import once
+from antiphon.engines.resilience.resilient import once
 from antiphon.messages import Message
 from antiphon.settings import Settings
 

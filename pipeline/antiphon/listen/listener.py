@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples
 from antiphon.dialog import facts
+from antiphon.dialog.endpointer import Endpointer, shortest_wait_s
 from antiphon.dialog.overlap import Backdrop
-from antiphon.engines.job import Urgency
 from antiphon.engines.protocols import Asr, Transcript, TurnModel
-from antiphon.listen.capture import Capture
-from antiphon.listen.ear import Ear
-from antiphon.listen.endpointer import Endpointer, shortest_wait_s
-from antiphon.listen.vad import Voiced
+from antiphon.engines.runtime.job import Urgency
+from antiphon.listen.audio_input import AudioInput
+from antiphon.listen.segment import SpeechSegment
+from antiphon.listen.vad.detector import Voiced
 from antiphon.tasks import Tasks
 
 PRE_ROLL = LISTEN_RATE * 3 // 10
@@ -31,7 +31,7 @@ TURN_MODEL_TAKES_S = 0.2  # with room for a queue
 
 
 @dataclass(frozen=True)
-class Hearing:
+class RecognitionConfig:
     """How one call is listened to."""
 
     call_id: str
@@ -47,8 +47,8 @@ class Hearing:
 class Listener:
     def __init__(
         self,
-        ear: Ear,
-        hearing: Hearing,
+        ear: AudioInput,
+        hearing: RecognitionConfig,
         endpointer: Endpointer,
         tasks: Tasks,
         tell: Callable[[facts.Fact], None],
@@ -58,9 +58,9 @@ class Listener:
         self.ear = ear
         self.endpointer = endpointer
         self.detects_turns = True  # false for push-to-talk
-        self._capture: Capture | None = None
+        self._capture: SpeechSegment | None = None
         self._is_turn = False  # false while the capture is only a sound over a reply
-        self._dismissed: Capture | None = None
+        self._dismissed: SpeechSegment | None = None
         self._closed_at = 0
         self._hearing = hearing
         self._tasks = tasks
@@ -97,7 +97,7 @@ class Listener:
         self._closed_at = self.ear.position
         self.ear.forget_before(self._closed_at)
 
-    def open_turn(self) -> Capture:
+    def open_turn(self) -> SpeechSegment:
         """The sound being captured is a turn. If there is none, all that the client has sent is."""
         self._is_turn = True
         return self._capture or self._begin(max(self._closed_at, self.ear.tape_start))
@@ -117,7 +117,7 @@ class Listener:
         whole = capture.paused_at is not None or not for_verdict
         capture.take(Urgency.VERDICT if for_verdict else Urgency.WAITING, whole, done)
 
-    def end_utterance(self, commit: bool) -> Capture:
+    def end_utterance(self, commit: bool) -> SpeechSegment:
         capture, self._capture = self._capture, None
         assert capture
         capture.close(keep_take=commit)
@@ -128,8 +128,8 @@ class Listener:
         self._is_turn = False
         return capture
 
-    def _begin(self, start: int) -> Capture:
-        self._capture = Capture(self.ear, self._hearing.asr, self._tasks, start, self._loop.time())
+    def _begin(self, start: int) -> SpeechSegment:
+        self._capture = SpeechSegment(self.ear, self._hearing.asr, self._tasks, start, self._loop.time())
         self._capture.request_id = self._hearing.call_id
         return self._capture
 
@@ -165,7 +165,7 @@ class Listener:
             start = self._dismissed.start
         return max(start, self._closed_at, self.ear.tape_start)
 
-    def _watch(self, capture: Capture) -> None:
+    def _watch(self, capture: SpeechSegment) -> None:
         silence_s = (self.ear.position - capture.voice_end) / LISTEN_RATE
         if capture.sealed or self.ear.position - capture.start > self._hearing.longest_turn_s * LISTEN_RATE:
             self._force_end(capture, "the turn reached turn.max_length_s")
@@ -190,7 +190,7 @@ class Listener:
     def _is_asr_crowded(self) -> bool:
         return self._hearing.has_own_asr and self._hearing.is_loaded()
 
-    def _pause(self, capture: Capture) -> None:
+    def _pause(self, capture: SpeechSegment) -> None:
         is_crowded = self._is_asr_crowded()
         capture.pause(shed=is_crowded)
         self._was_asked = self._backdrop().asked
@@ -201,12 +201,12 @@ class Listener:
         if self._hearing.has_own_asr and not is_crowded and self._is_turn:
             self._ask_turn_model(capture)
 
-    def _ask_turn_model(self, capture: Capture) -> None:
+    def _ask_turn_model(self, capture: SpeechSegment) -> None:
         if self._owes_score and self._hearing.turn_model:
             self._owes_score = False
             capture.ask(self._hearing.turn_model)
 
-    def _weigh(self, capture: Capture, silence_s: float) -> None:
+    def _weigh(self, capture: SpeechSegment, silence_s: float) -> None:
         # Asked as late as it can be, since most pauses are over before its answer matters.
         if self._is_turn and silence_s >= shortest_wait_s(self.endpointer.settings) - TURN_MODEL_TAKES_S:
             self._ask_turn_model(capture)
@@ -216,13 +216,13 @@ class Listener:
             capture.timeline.notes.update(endpoint_wait_ms=round(wait.seconds * 1000), endpoint_why=wait.why)
             self._tell(facts.Endpointed())
 
-    def _force_end(self, capture: Capture, why: str) -> None:
+    def _force_end(self, capture: SpeechSegment, why: str) -> None:
         capture.sealed, capture.timeline.notes["endpoint_why"] = True, why
         if capture.paused_at is None:
             self._pause(capture)
         self._tell(facts.Endpointed())
 
-    def _check_microphone(self, capture: Capture) -> None:
+    def _check_microphone(self, capture: SpeechSegment) -> None:
         """Silence is counted in samples, so a turn whose samples stop coming needs another way to end."""
         if capture is not self._capture:
             return
@@ -239,6 +239,6 @@ class Listener:
             if silence_s - (self._loop.time() - capture.paused_at) > HASTE_S:
                 await asyncio.wait(capture.weighing)
 
-    def _share(self, capture: Capture) -> None:
+    def _share(self, capture: SpeechSegment) -> None:
         if capture is self._capture and self._is_turn and capture.transcript.text:
             self._show_partial(capture.transcript.text, capture.transcript.stable)

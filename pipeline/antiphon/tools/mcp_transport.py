@@ -16,7 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from yarl import URL
 
-from antiphon.engines.http import proxy_for
+from antiphon.engines.remote.http import proxy_for
 from antiphon.errors import ConfigError
 from antiphon.settings.tools import McpSettings
 

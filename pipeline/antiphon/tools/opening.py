@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
-from antiphon.engines.http import RefusalError
 from antiphon.engines.protocols import Llm, Prefills, ToolSpec
+from antiphon.engines.remote.http import RefusalError
 from antiphon.errors import ConfigError, ContextOverflowError, DeadlineError
 from antiphon.messages import Message
 from antiphon.settings import LlmSettings, ToolSettings

@@ -5,7 +5,7 @@ import contextvars
 import inspect
 from collections.abc import Callable
 
-from antiphon.engines.opening import aside
+from antiphon.engines.runtime.opening import in_thread
 
 
 async def run_user_code(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
@@ -23,7 +23,9 @@ async def run_user_code(function: Callable[..., object], /, *args: object, **kwa
 
     context = contextvars.copy_context()
     try:
-        result = call() if inspect.iscoroutinefunction(function) else await aside(lambda: context.run(call))
+        result = (
+            call() if inspect.iscoroutinefunction(function) else await in_thread(lambda: context.run(call))
+        )
         return await result if inspect.isawaitable(result) else result
     except (SystemExit, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():

@@ -2,8 +2,8 @@ import pytest
 
 from antiphon.audio.pcm import silence
 from antiphon.engines.asr.guard import GuardedAsr
-from antiphon.engines.job import Job, working_on
 from antiphon.engines.protocols import Transcript
+from antiphon.engines.runtime.job import Job, working_on
 
 
 class Parrot:

@@ -10,10 +10,10 @@ from dataclasses import asdict
 
 from antiphon.audio.pcm import CALL_RATE, to_pcm16
 from antiphon.errors import RequestError, describe
-from antiphon.speak.narration import Cue, Narration
+from antiphon.speak.tts_stream import Caption, TtsStream
 from antiphon.tasks import Signal
 from antiphon_app.server.refusals import RETRY_AFTER_S, STATUS_OF_REASON
-from antiphon_app.server.speech.desk import READ_WITHIN_S
+from antiphon_app.server.speech.service import READ_WITHIN_S
 
 MESSAGES_KEPT = 300  # up to a minute of audio, in 4 MB
 MESSAGES_AHEAD = 5  # of the fastest listener
@@ -32,13 +32,13 @@ class Broadcast:
     """It keeps pace with its fastest listener, so that a dead connection cannot hold up its replacement."""
 
     def __init__(
-        self, request_id: str, order: object, narration: Narration, ended: Callable[[], None]
+        self, request_id: str, order: object, tts_stream: TtsStream, ended: Callable[[], None]
     ) -> None:
         """`order` is all that was asked for, to tell a repeat from a different request."""
         self.id = request_id
         self.order = order
-        self.manuscript = narration.manuscript
-        self._narration = narration
+        self.text_stream = tts_stream.text_stream
+        self._tts_stream = tts_stream
         self._ended: Callable[[], None] | None = ended
         self._kept: deque[tuple[int, str]] = deque(maxlen=MESSAGES_KEPT)  # each with the next audio's seq
         self._posted = self._furthest_read = self._seq = self._listeners = 0
@@ -71,19 +71,19 @@ class Broadcast:
             self._changed.notify()
 
     def started(self, joined: bool) -> str:
-        first_seq, characters = self._kept[0][0] if self._kept else 0, self.manuscript.characters
+        first_seq, characters = self._kept[0][0] if self._kept else 0, self.text_stream.characters
         return self._message(
             "started", sample_rate=CALL_RATE, joined=joined, first_seq=first_seq, characters=characters
         )
 
     def done(self, status: str | None = None) -> str:
-        return self._message("done", status=status or self._status, **asdict(self._narration.figures))
+        return self._message("done", status=status or self._status, **asdict(self._tts_stream.figures))
 
     async def _run(self) -> None:
         try:
-            async with aclosing(self._narration.stream()) as stream:
+            async with aclosing(self._tts_stream.stream()) as stream:
                 async for item in stream:
-                    if isinstance(item, Cue):
+                    if isinstance(item, Caption):
                         self._post(self._message("chunk", **asdict(item)))
                     else:
                         audio = base64.b64encode(to_pcm16(item.samples)).decode()

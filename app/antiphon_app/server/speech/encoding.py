@@ -28,13 +28,13 @@ BIT_RATE = 64_000
 _UNKNOWN_LENGTH = struct.pack("<I", 0xFFFFFFFF)
 
 
-class Encoder(Protocol):
+class FileEncoder(Protocol):
     def push(self, samples: Samples) -> bytes: ...
 
     def finish(self) -> bytes: ...
 
 
-def encoder_for(name: Format) -> Encoder:
+def encoder_for(name: Format) -> FileEncoder:
     if name in _FFMPEG:
         return _Compressed(*_FFMPEG[name])
     header = to_wav(silence(0), CALL_RATE)

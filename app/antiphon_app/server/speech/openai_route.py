@@ -16,17 +16,16 @@ from starlette.types import Receive, Scope, Send
 
 from antiphon.audio.pcm import CALL_RATE
 from antiphon.errors import RequestError, describe
-from antiphon.speak.narration import Narration, Packet
+from antiphon.speak.tts_stream import Packet, TtsStream
 from antiphon_app.server.bodies import read_body
 from antiphon_app.server.refusals import STARTING, STATUS_OF_REASON, error_response
-from antiphon_app.server.speech.desk import READ_WITHIN_S, Desk
 from antiphon_app.server.speech.encoding import MEDIA_TYPES, Format, encoder_for
-from antiphon_app.server.speech.orders import Order, parse
+from antiphon_app.server.speech.service import READ_WITHIN_S, SpeechRequest, SpeechService, parse
 
 log = structlog.get_logger()
 
 
-class SpeechRequest(Order):
+class OpenAiSpeechRequest(SpeechRequest):
     """Other fields, such as `model` and `instructions`, are hints, and are ignored."""
 
     input: str
@@ -34,22 +33,22 @@ class SpeechRequest(Order):
     stream_format: Literal["audio", "sse"] = "audio"
 
 
-_SHAPE = TypeAdapter(SpeechRequest)
+_SHAPE = TypeAdapter(OpenAiSpeechRequest)
 
 
 class OpenAiSpeech:
-    """An ASGI application. `desk` gives None until the voice is warm."""
+    """An ASGI application. `service` gives None until the voice is warm."""
 
-    def __init__(self, desk: Callable[[], Desk | None]) -> None:
-        self._desk = desk
+    def __init__(self, service: Callable[[], SpeechService | None]) -> None:
+        self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (desk := self._desk()) is None:
+        if (service := self._service()) is None:
             await STARTING.response()(scope, receive, send)
             return
         try:
             request = parse(_SHAPE, await read_body(Request(scope, receive)))
-            narration = desk.admit(request, request.input)
+            tts_stream = service.admit(request, request.input)
         except ClientDisconnect:
             return
         except (RequestError, HTTPException) as error:
@@ -57,21 +56,21 @@ class OpenAiSpeech:
             return
         try:
             async with asyncio.TaskGroup() as tasks:
-                answering = tasks.create_task(_answer(request, narration, scope, receive, send))
+                answering = tasks.create_task(_answer(request, tts_stream, scope, receive, send))
                 # The server says the same once the answer is complete.
                 leaving = tasks.create_task(_until_disconnect(receive))
                 await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
                 answering.cancel()
                 leaving.cancel()
         finally:
-            desk.release(narration)
+            service.release(tts_stream)
 
 
 async def _answer(
-    request: SpeechRequest, narration: Narration, scope: Scope, receive: Receive, send: Send
+    request: OpenAiSpeechRequest, tts_stream: TtsStream, scope: Scope, receive: Receive, send: Send
 ) -> None:
     """The headers wait for the first audio, so that an early failure can still have its status."""
-    body, media_type = _audio(narration, request.response_format), MEDIA_TYPES[request.response_format]
+    body, media_type = _audio(tts_stream, request.response_format), MEDIA_TYPES[request.response_format]
     if request.stream_format == "sse":
         body, media_type = _as_events(body), "text/event-stream"
     headers = [(b"content-type", media_type.encode()), (b"x-audio-sample-rate", b"%d" % CALL_RATE)]
@@ -93,9 +92,9 @@ async def _answer(
             await _refusal(error)(scope, receive, send)
 
 
-async def _audio(narration: Narration, name: Format) -> AsyncGenerator[bytes, None]:
+async def _audio(tts_stream: TtsStream, name: Format) -> AsyncGenerator[bytes, None]:
     encoder = encoder_for(name)
-    async with aclosing(narration.stream()) as stream:
+    async with aclosing(tts_stream.stream()) as stream:
         async for packet in stream:
             if isinstance(packet, Packet) and (data := encoder.push(packet.samples)):
                 yield data

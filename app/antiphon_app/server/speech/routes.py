@@ -6,27 +6,27 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from antiphon_app.server.speech.broadcast import Broadcast
-from antiphon_app.server.speech.desk import Desk
 from antiphon_app.server.speech.openai_route import OpenAiSpeech
+from antiphon_app.server.speech.service import SpeechService
 from antiphon_app.server.speech.speak_route import SpeakConnection
-from antiphon_app.startup import Assistant
+from antiphon_app.startup import Runtime
 
 
-def speech_routes(assistant: Callable[[], Assistant | None]) -> list[BaseRoute]:
-    """`assistant` gives None until the engines are warm."""
-    opened: Desk | None = None
+def speech_routes(runtime: Callable[[], Runtime | None]) -> list[BaseRoute]:
+    """`runtime` gives None until the engines are warm."""
+    opened: SpeechService | None = None
     running: dict[str, Broadcast] = {}
 
-    def desk() -> Desk | None:
+    def service() -> SpeechService | None:
         nonlocal opened
-        if opened is None and (warm := assistant()):
-            opened = Desk(warm.engines.tts, warm.settings)
+        if opened is None and (warm := runtime()):
+            opened = SpeechService(warm.engines.tts, warm.settings)
         return opened
 
     async def speak(socket: WebSocket) -> None:
-        await SpeakConnection(socket, desk, running).run()
+        await SpeakConnection(socket, service, running).run()
 
     return [
         WebSocketRoute("/v1/speak", speak),
-        Route("/v1/audio/speech", OpenAiSpeech(desk), methods=["POST"]),
+        Route("/v1/audio/speech", OpenAiSpeech(service), methods=["POST"]),
     ]

@@ -8,20 +8,19 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from antiphon.call.ids import new_id
 from antiphon.errors import RequestError
+from antiphon.ids import new_id
 from antiphon.tasks import Tasks
 from antiphon_app.server.refusals import STARTING
 from antiphon_app.server.speech.broadcast import Broadcast, error_message
-from antiphon_app.server.speech.desk import Desk
-from antiphon_app.server.speech.orders import Order, parse
+from antiphon_app.server.speech.service import SpeechRequest, SpeechService, parse
 
 IDLE_S = 300  # with no request and no message, a connection is closed
 
 Id = Annotated[str, Field(min_length=1, max_length=128)]
 
 
-class Speak(Order):
+class Speak(SpeechRequest):
     model_config = ConfigDict(extra="forbid")
     type: Literal["speak"]
     id: Id = Field(default_factory=lambda: new_id("speech"))
@@ -55,11 +54,11 @@ _MESSAGE: TypeAdapter[Speak | Text | Cancel] = TypeAdapter(
 
 class SpeakConnection:
     def __init__(
-        self, socket: WebSocket, desk: Callable[[], Desk | None], running: dict[str, Broadcast]
+        self, socket: WebSocket, service: Callable[[], SpeechService | None], running: dict[str, Broadcast]
     ) -> None:
         """`running` is shared by every connection."""
         self._socket = socket
-        self._desk = desk
+        self._service = service
         self._running = running
         self._joined: dict[str, tuple[Broadcast, asyncio.Task[None]]] = {}
         self._tasks = Tasks()
@@ -97,7 +96,7 @@ class SpeakConnection:
         elif message.id not in self._joined:
             raise RequestError("unknown_id", "This connection has no running request with that id.", "id")
         elif isinstance(message, Text):
-            self._joined[message.id][0].manuscript.write(message.text, message.more)
+            self._joined[message.id][0].text_stream.write(message.text, message.more)
         else:
             self._joined[message.id][1].cancel()
             await self._send(self._leave(message.id).done("cancelled"))
@@ -115,15 +114,15 @@ class SpeakConnection:
         await self._send(started)
 
     def _start(self, order: Speak) -> Broadcast:
-        if (desk := self._desk()) is None:
+        if (service := self._service()) is None:
             raise RequestError(STARTING.reason, STARTING.message)
-        narration = desk.admit(order, order.text, order.more)
+        tts_stream = service.admit(order, order.text, order.more)
 
         def ended() -> None:
-            desk.release(narration)
+            service.release(tts_stream)
             del self._running[order.id]
 
-        self._running[order.id] = Broadcast(order.id, order, narration, ended)
+        self._running[order.id] = Broadcast(order.id, order, tts_stream, ended)
         return self._running[order.id]
 
     async def _relay(self, broadcast: Broadcast, position: int) -> None:

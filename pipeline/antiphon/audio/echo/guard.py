@@ -1,7 +1,7 @@
 """Passes the microphone through untouched until it measures an echo path, then takes the echo out."""
 
 from antiphon.audio.echo.finder import DELAYS, EARLIEST, HOP, LATEST, WINDOW, DelayFinder
-from antiphon.audio.echo.playback import Playback
+from antiphon.audio.echo.playback import EchoReference
 from antiphon.audio.echo.separator import FRAME, HISTORY, LEAD, Separator, slide
 from antiphon.audio.pcm import Samples, level_db, silence
 
@@ -20,7 +20,7 @@ class EchoGuard:
     """One call's echo handling, at 16 kHz. Positions are in samples since the microphone's first frame."""
 
     def __init__(self) -> None:
-        self._playback = Playback()
+        self._playback = EchoReference()
         self._finder = DelayFinder()
         self._separator: Separator | None = None  # while an echo is being heard
         self._heard = silence(WINDOW)

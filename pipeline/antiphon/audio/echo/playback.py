@@ -5,7 +5,7 @@ from collections import deque
 from antiphon.audio.pcm import Samples, silence
 
 
-class Playback:
+class EchoReference:
     def __init__(self) -> None:
         self._pieces: deque[tuple[int, Samples]] = deque()
 

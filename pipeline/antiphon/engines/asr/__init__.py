@@ -1,1 +1,1 @@
-"""Speech recognisers."""
+"""Embedded ASR, and the filters that every ASR's transcripts pass through."""

@@ -3,8 +3,8 @@
 import re
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
-from antiphon.engines.job import note
 from antiphon.engines.protocols import Asr, Transcript
+from antiphon.engines.runtime.job import note
 from antiphon.scripts import KANA_AND_HAN
 
 # Fast talkers reach about six words a second. These are far beyond that, so only a runaway decoder trips.

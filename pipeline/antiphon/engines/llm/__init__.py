@@ -1,1 +1,1 @@
-"""Language models."""
+"""Embedded LLMs."""

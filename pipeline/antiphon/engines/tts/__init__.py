@@ -1,1 +1,1 @@
-"""Voices."""
+"""Embedded TTS, one folder for each engine."""

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
-from antiphon.engines.opening import Opened, Resources
 from antiphon.engines.protocols import Tts
-from antiphon.engines.store import ModelStore
+from antiphon.engines.runtime.opening import Opened, Resources
+from antiphon.engines.runtime.store import ModelStore
 from antiphon.errors import ConfigError
 from antiphon.settings import TtsSettings
 
@@ -30,8 +30,8 @@ async def open_tts(settings: TtsSettings, resources: Resources) -> Opened[Tts]:
 @asynccontextmanager
 async def connect_tts(settings: TtsSettings) -> AsyncIterator[Tts]:
     """The voice of a server, which need not be up yet."""
-    from antiphon.engines.tts.omni import OmniTts
-    from antiphon.engines.tts.remote import RemoteTts
+    from antiphon.engines.remote.omni import OmniTts
+    from antiphon.engines.remote.tts import RemoteTts
 
     async with aclosing(OmniTts(settings) if settings.engine == "vllm" else RemoteTts(settings)) as tts:
         if isinstance(tts, OmniTts):
@@ -51,21 +51,21 @@ def _in_process(settings: TtsSettings) -> tuple[Fetch, Open]:
         )
     match settings.engine:
         case "kokoro":
-            from antiphon.engines.tts.kokoro import fetch_kokoro, open_kokoro
+            from antiphon.engines.tts.kokoro.engine import fetch_kokoro, open_kokoro
 
             return fetch_kokoro, open_kokoro
         case "sherpa":
-            from antiphon.engines.tts.sherpa import fetch_sherpa, open_sherpa
+            from antiphon.engines.tts.sherpa.engine import fetch_sherpa, open_sherpa
 
             return fetch_sherpa, open_sherpa
         case "xtts":
-            from antiphon.engines.tts.xtts import fetch_xtts, open_xtts
+            from antiphon.engines.tts.xtts.engine import fetch_xtts, open_xtts
 
             return fetch_xtts, open_xtts
         case "spark":
-            from antiphon.engines.tts.spark import fetch_spark, open_spark
+            from antiphon.engines.tts.spark.engine import fetch_spark, open_spark
 
             return fetch_spark, open_spark
-    from antiphon.engines.tts.piper import fetch_voice, open_piper
+    from antiphon.engines.tts.piper.engine import fetch_voice, open_piper
 
     return fetch_voice, open_piper

@@ -2,7 +2,7 @@
 
 import structlog
 
-from antiphon.engines.tts.traits import VoiceTraits
+from antiphon.engines.capabilities import VoiceTraits
 from antiphon.errors import ConfigError
 from antiphon.settings import Settings
 

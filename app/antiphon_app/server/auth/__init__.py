@@ -1,0 +1,1 @@
+"""Who may use which route: the key, client secrets, and allowed origins and hosts."""

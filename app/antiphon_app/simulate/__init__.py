@@ -1,0 +1,1 @@
+"""The simulated caller that `ask`, `replay`, `bench` and the tests use."""

@@ -1,0 +1,148 @@
+"""A stock Realtime client. It uses no `antiphon.*` event, so that every server is measured alike."""
+
+import asyncio
+import json
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from pydantic import SecretStr
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
+from yarl import URL
+
+from antiphon.audio.pcm import CALL_RATE
+from antiphon_app.simulate.loudspeaker import Loudspeaker
+from antiphon_app.simulate.microphone import Lag, Microphone
+from antiphon_app.terminal.dialling import dial
+
+POLL_S = 0.1  # times are taken as events arrive, so this delays only the caller's next move
+
+
+@dataclass(frozen=True)
+class Target:
+    url: URL
+    key: SecretStr | None
+    eagerness: str | None = None  # to ask for, in the protocol's words; none leaves the server's own
+
+
+class _Event(msgspec.Struct):
+    type: str
+    item_id: str | None = None
+    delta: Any = None
+    transcript: str | None = None
+    session: dict[str, Any] | None = None
+    response: dict[str, Any] | None = None
+    error: dict[str, Any] | None = None
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+
+
+class Call:
+    def __init__(self, socket: ClientConnection, lag: Lag) -> None:
+        self.microphone = Microphone(lag)
+        self.loudspeaker = Loudspeaker()
+        self.id: str | None = None
+        self.is_open = True
+        self.is_responding = False
+        self.transcripts: list[str] = []  # what the server says that the caller said
+        self.captions: defaultdict[str, str] = defaultdict(str)  # and what it said itself, by reply
+        self.errors: list[str] = []
+        self.now = asyncio.get_running_loop().time
+        self._socket = socket
+
+    @asynccontextmanager
+    async def running(self, eagerness: str | None = None) -> AsyncIterator[None]:
+        await self._send("session.update", session=_session(eagerness))
+        tasks = [asyncio.create_task(self._speak()), asyncio.create_task(self._listen())]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            for task in tasks:
+                with suppress(asyncio.CancelledError):
+                    await task
+
+    async def until(self, condition: Callable[[], object], deadline: float) -> None:
+        while self.is_open and not condition() and self.now() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(POLL_S)
+
+    async def stop_reply(self) -> None:
+        """As a stop button would."""
+        if self.is_responding:
+            await self._send("response.cancel")
+            await self.until(lambda: not self.is_responding, self.now() + 2)
+        await self._flush()
+
+    async def _speak(self) -> None:
+        with suppress(ConnectionClosed):
+            await self.microphone.run(lambda frame: self._socket.send(frame, text=True))
+
+    async def _listen(self) -> None:
+        try:
+            while True:
+                await self._receive(_decode(await self._socket.recv(decode=False)))
+        except ConnectionClosed:
+            self.errors.append("the server hung up")
+        except (ValueError, TypeError, AttributeError):
+            self.errors.append("the server sent something that is not a Realtime event")
+        self.is_open = False
+
+    async def _receive(self, event: _Event) -> None:
+        match event.type:
+            case "response.output_audio.delta":
+                self.loudspeaker.play(event.item_id or "", event.delta, self.now())
+            case "input_audio_buffer.speech_started":
+                await self._flush()
+            case "conversation.item.input_audio_transcription.completed":
+                self.transcripts.append(event.transcript or "")
+            case "response.output_audio_transcript.delta":
+                self.captions[event.item_id or ""] += event.delta
+            case "response.created":
+                self.is_responding = True
+            case "response.done":
+                self.is_responding = False
+                self._note_cancelled(event.response or {})
+            case "session.created":
+                self.id = (event.session or {}).get("id")
+            case "error" if (error := event.error or {}).get("code") != "response_cancel_not_active":
+                self.errors.append(str(error.get("message")))
+
+    def _note_cancelled(self, response: dict[str, Any]) -> None:
+        if response.get("status") == "cancelled":
+            items = {item.get("id") for item in response.get("output") or ()}
+            for reply in self.loudspeaker.replies:
+                reply.was_stopped |= not items or reply.id in items
+
+    async def _flush(self) -> None:
+        for reply in self.loudspeaker.flush(self.now()):
+            heard = {"item_id": reply.id, "content_index": 0, "audio_end_ms": int(1000 * reply.played_s)}
+            await self._send("conversation.item.truncate", **heard)
+
+    async def _send(self, kind: str, **fields: object) -> None:
+        with suppress(ConnectionClosed):  # which listening notices too
+            await self._socket.send(json.dumps({"type": kind, **fields}))
+
+
+@asynccontextmanager
+async def place_call(target: Target, lag: Lag) -> AsyncIterator[Call]:
+    socket = await dial(target.url, target.key)
+    try:
+        call = Call(socket, lag)
+        async with call.running(target.eagerness):
+            yield call
+    finally:
+        await socket.close()
+
+
+def _session(eagerness: str | None) -> dict[str, object]:
+    pcm = {"format": {"type": "audio/pcm", "rate": CALL_RATE}}
+    heard: dict[str, object] = {**pcm, "transcription": {"model": "whisper-1"}}  # or OpenAI sends none
+    if eagerness:
+        heard["turn_detection"] = {"type": "semantic_vad", "eagerness": eagerness}
+    return {"type": "realtime", "audio": {"input": heard, "output": pcm}}

@@ -1,0 +1,1 @@
+"""The ways to call the server, one folder for each."""

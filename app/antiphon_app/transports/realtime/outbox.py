@@ -1,0 +1,57 @@
+"""Events on their way to one client. Adding never waits, so a slow reader holds up nothing else."""
+
+import asyncio
+import json
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from antiphon.ids import new_id
+from antiphon.tasks import Signal
+from antiphon_app.server.limits import MOST_UNREAD, Limit
+
+FAREWELL_S = 10
+
+
+class Outbox:
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+        self._texts: deque[str] = deque()
+        self._size = 0
+        self._added = Signal()
+        self.has_overflowed = False
+
+    def add(self, event: dict[str, Any]) -> None:
+        self.has_overflowed |= self._size > MOST_UNREAD
+        if not self.has_overflowed:
+            self._texts.append(text := _encode(event))
+            self._size += len(text)
+            self._added.notify()
+
+    async def keep_sending(self) -> None:
+        # A closed socket ends the call through `receive`, which sees it too.
+        with suppress(WebSocketDisconnect, RuntimeError):
+            while True:
+                await self._added.until(lambda: bool(self._texts))
+                await self._send_all()
+
+    async def close(self, last_event: dict[str, Any], limit: Limit) -> None:
+        """Takes over from `keep_sending`."""
+        if self.has_overflowed:
+            self._texts.clear()
+        self._texts.append(_encode(last_event))
+        with suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
+            async with asyncio.timeout(FAREWELL_S):
+                await self._send_all()
+                await self._socket.close(limit.close_code, limit.code)
+
+    async def _send_all(self) -> None:
+        while self._texts:
+            await self._socket.send_text(self._texts[0])
+            self._size -= len(self._texts.popleft())
+
+
+def _encode(event: dict[str, Any]) -> str:
+    return json.dumps({"event_id": new_id("event"), **event})

@@ -1,0 +1,1 @@
+"""A small LLM on ONNX Runtime."""

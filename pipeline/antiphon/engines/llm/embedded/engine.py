@@ -1,0 +1,113 @@
+"""A small language model inside this process, which keeps its KV cache between turns."""
+
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from antiphon.engines.llm.embedded.chat import ChatFormat
+from antiphon.engines.llm.embedded.decoder import Decoder
+from antiphon.engines.llm.embedded.sampling import choose, is_looping
+from antiphon.engines.llm.embedded.slots import Slot, SlotPool
+from antiphon.engines.llm.embedded.tool_markup import CallReader
+from antiphon.engines.protocols import ToolSpec
+from antiphon.engines.runtime import job
+from antiphon.engines.runtime.scheduler import Scheduler
+from antiphon.errors import ContextOverflowError, EngineError
+from antiphon.messages import Message, ToolCall
+from antiphon.settings import LlmSettings
+
+T = TypeVar("T")
+
+SLOTS, MOST_SLOTS = 4, 32  # and between them, two for each core: a little more than it has calls
+MOST_THREADS = 4  # beyond this, a small model waits for memory rather than for cores
+STEP_TOKENS = 24  # a step cannot be interrupted, and more urgent work waits behind it
+
+
+class EmbeddedLlm:
+    def __init__(self, folder: Path, settings: LlmSettings, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._threads = min(scheduler.cores, MOST_THREADS)
+        self._chat = ChatFormat(folder)
+        self.calls_tools = self._chat.calls_tools
+        self._decoder = Decoder(folder, settings.context_tokens, self._threads)
+        slots = min(max(2 * scheduler.cores, SLOTS), MOST_SLOTS)
+        self._slots = SlotPool(self._decoder.new_cache, slots, scheduler)
+        # A reply is over too when the model goes on to open somebody else's turn.
+        self._stop_tokens = self._decoder.stop_tokens | self._chat.control_tokens
+        self._max_tokens = min(settings.max_tokens, self._decoder.context // 2)
+        self._choose = partial(choose, temperature=settings.temperature, random=np.random.default_rng())
+
+    async def stream(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()
+    ) -> AsyncGenerator[str | ToolCall, None]:
+        """The reply, computed only as fast as it is read."""
+        reader, may_call = CallReader(), bool(tools) and self.calls_tools
+        async with aclosing(self._write(messages, tools)) as written:
+            async for text in written:
+                for piece in reader.read(text):
+                    if may_call or isinstance(piece, str):
+                        yield piece
+        for call in reader.finish() if may_call else ():
+            yield call
+
+    async def _write(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec]
+    ) -> AsyncGenerator[str, None]:
+        prompt = await self._encode(messages, tools)
+        # The last token is always run again: its logits are not cached.
+        async with self._slots.lease(messages, prompt[:-1]) as slot:
+            job.note(prompt_tokens=len(prompt), cached_tokens=len(slot.cache.tokens), output_tokens=0)
+            while len(prompt) - len(slot.cache.tokens) > STEP_TOKENS:
+                await self._read_some(slot, prompt)
+            unread = prompt[len(slot.cache.tokens) :]
+            reply: list[int] = []
+            spell = self._chat.new_speller()
+            while len(reply) < self._max_tokens:
+                token = self._choose(await self._step(partial(self._decoder.predict, slot.cache, unread)))
+                if token in self._stop_tokens:
+                    return
+                reply.append(token)
+                job.note(output_tokens=len(reply))
+                if text := spell(token):
+                    yield text
+                if is_looping(reply, text):
+                    job.note(looped=True)
+                    return
+                unread = [token]
+
+    async def prefill(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> None:
+        """Read a conversation so far, so that its next reply has only the newest words to read.
+
+        The last message may be the user's and still grow. A later stream or prefill of the same
+        conversation takes the work over, and this returns early.
+        """
+        listening = bool(messages) and messages[-1].role == "user"
+        prompt = (await self._encode(messages if listening else [*messages, Message("user", "")], tools))[:-1]
+        async with self._slots.lease(messages, prompt, gives_way=True) as slot:
+            job.note(prompt_tokens=len(prompt), cached_tokens=len(slot.cache.tokens))
+            while len(slot.cache.tokens) < len(prompt) and not slot.wanted:
+                await self._read_some(slot, prompt)
+
+    async def _encode(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[int]:
+        prompt = await self._scheduler.run(partial(self._chat.encode, messages, tools))
+        if len(prompt) > (room := self._decoder.context - self._max_tokens):
+            raise ContextOverflowError(
+                f"the prompt has {len(prompt)} tokens and only {room} fit; shorten llm.system_prompt or "
+                "raise llm.context_tokens"
+            )
+        return prompt
+
+    async def _read_some(self, slot: Slot, prompt: list[int]) -> None:
+        start = len(slot.cache.tokens)
+        await self._step(partial(self._decoder.read, slot.cache, prompt[start : start + STEP_TOKENS]))
+
+    async def _step(self, work: Callable[[], T]) -> T:
+        try:
+            return await self._scheduler.run(work, cores=self._threads)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            reason = str(error).strip().partition("\n")[0]
+            raise EngineError(f"the embedded language model failed ({reason}); check llm.model") from error

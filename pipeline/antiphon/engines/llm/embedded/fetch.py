@@ -1,0 +1,39 @@
+"""Finds the embedded language model, and converts it the first time."""
+
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from antiphon.engines.llm.embedded import chat
+from antiphon.engines.llm.embedded.decoder import CONFIG
+from antiphon.engines.runtime.store import ModelStore, Source
+from antiphon.errors import ModelError
+from antiphon.settings import DEFAULT_LLM, LlmSettings
+
+
+def fetch_llm(settings: LlmSettings, store: ModelStore) -> Path:
+    source = Source(settings.model or DEFAULT_LLM, "llm.model")
+    if source.local and (source.local / CONFIG).is_file():
+        return source.local
+    return store.prepare("llm-onnx-2", source, partial(_build, source))
+
+
+def _build(source: Source, folder: Path) -> None:
+    files = [PurePosixPath(file) for file in source.files()]
+    if builds := [file.parent for file in files if file.name == CONFIG]:
+        # A repository may hold one build for each kind of device.
+        build = min(builds, key=lambda build: ("cpu" not in str(build), "int4" not in str(build), build))
+        for file in files:
+            if file.parent == build and (file.name in (CONFIG, *chat.FILES) or ".onnx" in file.name):
+                source.copy(str(file), folder / file.name)
+    elif PurePosixPath("config.json") in files:
+        from antiphon.engines.llm.embedded.convert import convert
+
+        convert(source, folder)
+        for name in chat.FILES:
+            if name != chat.TEMPLATE or PurePosixPath(name) in files:
+                source.copy(name, folder / name)
+    else:
+        raise ModelError(
+            f"llm.model: '{source.name}' holds neither config.json nor {CONFIG}; name a safetensors or ONNX "
+            "Runtime GenAI model, or serve it (GGUF, say) and set llm.engine=openai and llm.base_url"
+        )

@@ -1,0 +1,1 @@
+"""Engines behind an OpenAI-style HTTP server."""

@@ -1,0 +1,200 @@
+"""One route of an OpenAI-style server: warm connections, prompt aborts, and failures that name their fix."""
+
+import base64
+import ipaddress
+import json
+import time
+import urllib.request
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
+from types import SimpleNamespace
+
+import aiohttp
+from yarl import URL
+
+from antiphon.engines.runtime.job import current_job, note
+from antiphon.errors import EngineError
+from antiphon.settings import EngineSettings
+
+KEEP_ALIVE_S = 120  # longer than the gap between turns, shorter than a NAT's memory
+QUOTE_LIMIT = 240
+
+
+class RefusalError(EngineError):
+    """The server answered with an error of its own, kept whole in `body` for the adapter to interpret."""
+
+    def __init__(self, message: str, body: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.body = body
+        self.may_pass = status is None or status >= 500 or status in (408, 409, 429)
+        self.blames_request = status in (400, 413, 422)
+
+
+class Route:
+    """`stage` is the settings section (asr, llm or tts) that error messages point to."""
+
+    def __init__(self, stage: str, settings: EngineSettings, path: str) -> None:
+        base = URL(settings.base_url or "")
+        key = settings.api_key.get_secret_value().strip() if settings.api_key else ""
+        login = base64.b64encode(f"{base.user}:{base.password or ''}".encode()).decode() if base.user else ""
+        self._stage = stage
+        self._timeout_s = settings.timeout_s
+        self._url = (base.with_user(None) / path).with_query(base.query)
+        self._secrets = [secret for secret in (key, login, base.password) if secret]
+        self._headers = {"Accept-Encoding": "identity"}  # a compressor would hold the stream back
+        if key or login:
+            self._headers["Authorization"] = f"Bearer {key}" if key else f"Basic {login}"
+        self._session: aiohttp.ClientSession | None = None
+
+    def post(
+        self, body: bytes, content_type: str, private: Iterable[str]
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """A successful response. Leaving before its end hangs up, which is how servers learn to stop.
+
+        `private` is the conversation's text in `body`, which no error may quote.
+        """
+        return self._request("POST", body, {"Content-Type": content_type}, private)
+
+    async def get(self) -> str:
+        async with self._request("GET", None, {}, private=()) as response:
+            return await response.text(errors="replace")
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, body: bytes | None, headers: dict[str, str], private: Iterable[str]
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            # On exit aiohttp pools a connection whose response has wholly arrived, and closes any other.
+            async with await self._send(method, body, headers) as response:
+                if response.status >= 300:
+                    answer = await response.text(errors="replace")
+                    raise self.refusal(answer, private, f"answered {response.status}", response.status)
+                yield response
+        except (TimeoutError, aiohttp.ClientError) as error:
+            # aiohttp's errors carry the request's headers and the proxy's credentials.
+            raise self.failure(self._diagnose(error)) from None
+
+    def failure(self, problem: str) -> EngineError:
+        return EngineError(f"{self._stage}: {self._url.with_query(None)} {problem}")
+
+    def refusal(
+        self, body: str, private: Iterable[str], what: str = "reported an error", status: int | None = None
+    ) -> RefusalError:
+        """`what` the server did, with its own reason from `body`, less anything secret or `private`."""
+        reason = _reason_in(body)
+        for secret in sorted([*self._secrets, *private], key=len, reverse=True):
+            if secret in self._secrets or len(secret) > 3:  # anything shorter would match by chance
+                reason = reason.replace(secret, "***")
+        reason = " ".join(reason.split())[:QUOTE_LIMIT]
+        quote = f" ({reason})" if reason else ""
+        return RefusalError(str(self.failure(f"{what}{quote}; {self._fix_for(status)}")), body, status)
+
+    async def aclose(self) -> None:
+        if self._session:
+            session, self._session = self._session, None
+            await session.close()
+
+    async def _send(self, method: str, body: bytes | None, headers: dict[str, str]) -> aiohttp.ClientResponse:
+        if not self._headers.get("Authorization", "").isprintable():
+            raise self.failure(f"cannot be sent a key with control characters; check {self._stage}.api_key")
+        session = self._session = self._session or self._open_session()
+        headers = self._headers | headers
+        if request_id := current_job().request_id:
+            headers["X-Request-Id"] = request_id
+        connection = {"reused": False}
+        send = partial(session.request, method, self._url, headers=headers, trace_request_ctx=connection)
+        try:
+            return await send(data=body)
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
+            if not connection["reused"]:
+                raise
+        note(retries=1)  # the server dropped an idle connection just as we took it from the pool
+        return await send(data=body)
+
+    def _open_session(self) -> aiohttp.ClientSession:
+        tracing = aiohttp.TraceConfig()
+        tracing.on_connection_reuseconn.append(_mark_reused)
+        tracing.on_connection_create_start.append(_start_connecting)
+        tracing.on_connection_create_end.append(_note_connected)
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_S),
+            timeout=aiohttp.ClientTimeout(connect=self._timeout_s, sock_read=self._timeout_s),
+            cookie_jar=aiohttp.DummyCookieJar(),  # calls share this session
+            proxy=proxy_for(self._url),
+            trace_configs=[tracing],
+        )
+
+    def _diagnose(self, error: Exception) -> str:
+        stage = self._stage
+        match error:
+            case aiohttp.ConnectionTimeoutError():
+                return f"accepted no connection in {self._timeout_s:g} s; check {stage}.base_url"
+            case TimeoutError():
+                return f"was silent for {self._timeout_s:g} s; check its load, or raise {stage}.timeout_s"
+            case aiohttp.ClientProxyConnectionError() | aiohttp.ClientHttpProxyError() | aiohttp.InvalidURL():
+                return "cannot be reached through the proxy; check HTTP_PROXY, HTTPS_PROXY and NO_PROXY"
+            case aiohttp.ClientConnectorCertificateError():
+                return "has a certificate that is not trusted; name its authority's file in SSL_CERT_FILE"
+            case aiohttp.ClientSSLError():
+                return f"failed the TLS handshake; check whether {stage}.base_url should start with http://"
+            case aiohttp.ClientConnectorDNSError():
+                return f"has a host name that does not resolve; check {stage}.base_url"
+            case aiohttp.ClientConnectorError():
+                return f"cannot be reached; start the server, or correct {stage}.base_url"
+            case aiohttp.ClientResponseError():
+                return f"did not answer in usable HTTP; check the scheme and port in {stage}.base_url"
+        return "hung up before its answer was complete; see the server's log"
+
+    def _fix_for(self, status: int | None) -> str:
+        stage = self._stage
+        if status in (401, 403):
+            return f"set {stage}.api_key to a key that it accepts"
+        if status in (404, 405):
+            return f"check that {stage}.base_url ends in /v1 and that {stage}.model is a model that it serves"
+        if status == 429:
+            return "wait, or raise the account's limits"
+        if status and status < 500:
+            return f"check {stage}.model and the other {stage} settings"
+        return "see the server's log"
+
+
+def proxy_for(url: URL) -> str | None:
+    """The environment's proxy, which could only get a server on this machine wrong."""
+    host = url.host or ""
+    try:
+        address = ipaddress.ip_address(host)
+        is_local = address.is_loopback or address.is_unspecified
+    except ValueError:
+        is_local = host.rstrip(".").rpartition(".")[2] == "localhost"
+    proxy = None if is_local else urllib.request.getproxies().get(url.scheme)
+    if not proxy or urllib.request.proxy_bypass(f"{host}:{url.port}"):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+async def _mark_reused(_session: object, context: SimpleNamespace, _details: object) -> None:
+    context.trace_request_ctx["reused"] = True
+
+
+async def _start_connecting(_session: object, context: SimpleNamespace, _details: object) -> None:
+    context.connecting_since = time.monotonic()
+
+
+async def _note_connected(_session: object, context: SimpleNamespace, _details: object) -> None:
+    note(connect_ms=round((time.monotonic() - context.connecting_since) * 1000, 1))
+
+
+def _reason_in(body: str) -> str:
+    """The sentence meant for people, wherever this kind of server puts it."""
+    try:
+        found = json.loads(body)
+    except ValueError:
+        found = "" if body.lstrip().startswith("<") else body
+    while isinstance(found, dict | list) and found:
+        if isinstance(found, list):
+            found = found[0]
+        else:
+            found = next((found[key] for key in ("error", "message", "detail", "msg") if found.get(key)), "")
+    # Validation errors go on to repeat the request.
+    return found.partition("'input':")[0] if isinstance(found, str) else ""

@@ -1,0 +1,1 @@
+"""Deadlines, retries, circuit breakers and fallbacks around any engine."""

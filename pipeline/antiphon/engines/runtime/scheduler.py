@@ -1,0 +1,194 @@
+"""Runs native inference off the event loop, most urgent first, on no more cores than there are."""
+
+import asyncio
+import contextlib
+import contextvars
+import math
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from antiphon.engines.runtime.job import Job, Urgency, current_job
+from antiphon.notes import add_to
+
+T = TypeVar("T")
+
+NOTICED_WAIT_S = 0.05  # queueing for less than this is not load
+LOAD_LINGERS_S = 1.0
+OVERDUE_S = 3.0  # a step that nobody wants any more gives its cores back once it has run for this long
+YIELDS = 8  # turns of the event loop: enough for a token to become a chunk, and that a step of the voice
+LAST_WAIT_S = 1.0  # for running steps, once the scheduler is closed
+
+
+def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that this process may really use, which in a container is fewer than it can see."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((cgroup / name).read_text() for name in files).split())
+            if quota > 0:
+                return min(cores, math.ceil(quota / period))
+    return cores
+
+
+@dataclass(eq=False)
+class _Step:
+    work: Callable[[], Any]
+    cores: int
+    job: Job
+    result: asyncio.Future[Any]
+    queued_at: float = field(default_factory=time.monotonic)
+    started_at: float = math.inf
+    behind_other_calls: bool = False
+    is_yielding: bool = False
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def shows_load(self) -> bool:
+        return self.behind_other_calls and time.monotonic() - self.queued_at >= NOTICED_WAIT_S
+
+
+def _cores(steps: list[_Step]) -> int:
+    return sum(step.cores for step in steps)
+
+
+class Scheduler:
+    """One for the process: every call's engines share it."""
+
+    def __init__(self, cores: int | None = None) -> None:
+        self.cores = cores or cpu_quota()
+        self._waiting: list[_Step] = []
+        self._running: set[_Step] = set()
+        self._started: queue.SimpleQueue[_Step | None] = queue.SimpleQueue()
+        self._loaded_until = 0.0
+        self._closed = False
+        for _ in range(self.cores):
+            self._add_thread()
+
+    async def run(self, work: Callable[[], T], cores: int = 1) -> T:
+        """Run one uninterruptible step that keeps `cores` busy.
+
+        Cancelling drops a step that is still queued. One that has started is waited for, so that when
+        this returns or raises, nothing is still touching the caller's buffers.
+        """
+        context = contextvars.copy_context()
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        step = _Step(lambda: context.run(work), min(cores, self.cores), current_job(), result)
+        self._waiting.append(step)
+        try:
+            if 1 < step.cores == self.cores:
+                await self._yield_to_more_urgent(step)
+            self._dispatch()
+            return await result
+        except asyncio.CancelledError:
+            await self._abandon(step)
+            raise
+
+    def close(self) -> None:
+        """Stop the threads, and soon stop waiting for any that has hung, so that the process can exit."""
+        self._closed = True
+        for _ in range(self.cores):
+            self._started.put(None)
+        for step in self._running:
+            with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody waits
+                step.result.get_loop().call_later(LAST_WAIT_S, step.over.set)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._running or self._waiting)
+
+    def is_loaded(self) -> bool:
+        """Whether work that a caller waits for is queueing behind other calls' work, or just was."""
+        return time.monotonic() < self._loaded_until or any(step.shows_load for step in self._waiting)
+
+    def longest_step_s(self) -> float:
+        """For how long the oldest step that is still running has run."""
+        return max((time.monotonic() - step.started_at for step in self._running), default=0)
+
+    def _add_thread(self) -> None:
+        # Daemon threads, unlike an executor's, do not keep a process alive behind a hung engine.
+        threading.Thread(target=self._work, name="antiphon-core", daemon=True).start()
+
+    async def _yield_to_more_urgent(self, step: _Step) -> None:
+        """It will shut out all other work, so it first lets its owner's last result ask for some."""
+        step.is_yielding = True
+        for _ in range(YIELDS):
+            await asyncio.sleep(0)
+        step.is_yielding = False
+
+    async def _abandon(self, step: _Step) -> None:
+        if step in self._waiting:
+            self._waiting.remove(step)
+            self._dispatch()
+            return
+        overdue_in_s = step.started_at + OVERDUE_S - time.monotonic()
+        writing_off = step.result.get_loop().call_later(overdue_in_s, self._write_off, step)
+        while not step.over.is_set():
+            with contextlib.suppress(asyncio.CancelledError):
+                await step.over.wait()
+        writing_off.cancel()
+
+    def _write_off(self, step: _Step) -> None:
+        """Carry on without its thread, so that one hung engine does not stop the others."""
+        if step in self._running and not self._closed:
+            step.cores = 0
+            self._add_thread()
+            self._dispatch()
+
+    def _dispatch(self) -> None:
+        while self._waiting and not self._closed:
+            step = min(self._waiting, key=lambda step: step.job.urgency())
+            if step.is_yielding or not self._has_room_for(step):
+                break  # nothing overtakes it, or a step that needs every core would never run
+            self._waiting.remove(step)
+            step.started_at = time.monotonic()
+            add_to(step.job.notes, "queued_ms", (step.started_at - step.queued_at) * 1000)
+            if step.shows_load:
+                self._loaded_until = step.started_at + LOAD_LINGERS_S
+            self._running.add(step)
+            self._started.put(step)
+        calls = {step.job.call_id for step in self._running if step.cores} - {None}
+        for step in self._waiting:
+            if step.job.call_id and calls - {step.job.call_id} and step.job.urgency() <= Urgency.WAITING:
+                step.behind_other_calls = True
+
+    def _has_room_for(self, step: _Step) -> bool:
+        busy = [other for other in (step, *self._running) if other.cores]
+        partials = [other for other in busy if other.job.urgency() is Urgency.PARTIAL]
+        if step in partials and len(partials) > 1:
+            return False
+        background = [other for other in busy if other.job.urgency() is Urgency.BACKGROUND]
+        if step in background and len(background) > 1 and _cores(background) >= self.cores:
+            return False  # a core stays free for the next caller
+        return _cores(busy) <= self.cores
+
+    def _work(self) -> None:
+        while (step := self._started.get()) is not None:
+            value, error = None, None
+            try:
+                value = step.work()
+            except Exception as raised:
+                error = raised
+            with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody waits
+                step.result.get_loop().call_soon_threadsafe(self._finish, step, value, error)
+
+    def _finish(self, step: _Step, value: object, error: Exception | None) -> None:
+        self._running.remove(step)
+        step.over.set()
+        if not step.cores:
+            self._started.put(None)  # it was written off, so there is a thread too many
+        for moved_on in (step, *self._waiting):  # a queue that moves is not a silent engine
+            moved_on.job.alive_at = step.result.get_loop().time()
+        if step.result.cancelled():
+            pass
+        elif error is None:
+            step.result.set_result(value)
+        else:
+            step.result.set_exception(error)
+        # The step's owner wakes first, so its next step is not overtaken by less urgent work.
+        step.result.get_loop().call_soon(self._dispatch)

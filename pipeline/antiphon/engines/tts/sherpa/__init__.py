@@ -1,0 +1,1 @@
+"""TTS on sherpa-onnx."""

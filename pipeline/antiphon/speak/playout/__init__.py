@@ -1,0 +1,1 @@
+"""Paces a track to the caller, and records what was heard."""

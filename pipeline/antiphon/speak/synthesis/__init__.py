@@ -1,0 +1,1 @@
+"""Turns streamed text into one ordered track of audio."""

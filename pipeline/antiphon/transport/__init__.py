@@ -1,0 +1,1 @@
+"""The way that a call's audio and events travel, whatever carries them."""
