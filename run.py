@@ -18,16 +18,16 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def install(extras: str) -> None:
-    """Does nothing if this pyproject.toml has been installed with these extras before."""
-    stamp, wanted = VENV / f"installed{extras}", (ROOT / "pyproject.toml").read_bytes()
+    """Installs the tested versions, unless these same ones have been installed with these extras before."""
+    stamp = VENV / f"installed{extras}"
+    wanted = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
     print(f"Installing Antiphon into {VENV}, once.", file=sys.stderr)
     if not PYTHON.exists():
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-    if subprocess.call(
-        [PYTHON, "-m", "pip", "install", "-q", "-e", f".{extras}"], cwd=ROOT, stdout=sys.stderr
-    ):
+    pip = [PYTHON, "-m", "pip", "install", "-q", "-c", "constraints.txt", "-e", f".{extras}"]
+    if subprocess.call(pip, cwd=ROOT, stdout=sys.stderr):
         sys.exit("The install failed; pip's reasons are above.")
     stamp.write_bytes(wanted)
 

@@ -17,13 +17,13 @@ import numpy as np
 from antiphon.audio.files import read_audio
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE
 from antiphon.config import load_settings
-from antiphon.dialog.endpointer import WEIGHTS, Endpointer, evidence
+from antiphon.dialog.endpointer import WEIGHTS, Endpointing, evidence
 from antiphon.dialog.words import words_for
 from antiphon.engines.asr.whisper.engine import WhisperAsr
 from antiphon.engines.asr.whisper.fetch import fetch_whisper
-from antiphon.engines.fetching import fetch_model
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.engines.runtime.store import ModelStore
+from antiphon.engines.specs import fetch_model
 from antiphon.engines.turn.smart_turn import SmartTurn
 from antiphon.listen.audio_input import AudioInput
 from antiphon.listen.clock import InputClock
@@ -45,13 +45,13 @@ PRIOR = {
 }
 
 
-def pauses_in(ear, audio):
+def pauses_in(heard_in, audio):
     """(start of the speech, end of the voice, seconds until it came back) for each pause."""
     start = end = None
-    for voiced in ear.hear(audio, 0):
+    for voiced in heard_in.hear(audio, 0):
         if voiced:
-            if end and ear.position - end >= SHORTEST_PAUSE_S * LISTEN_RATE:
-                yield start, end, (ear.position - end) / LISTEN_RATE
+            if end and heard_in.position - end >= SHORTEST_PAUSE_S * LISTEN_RATE:
+                yield start, end, (heard_in.position - end) / LISTEN_RATE
             start, end = max(0, voiced.start - PRE_ROLL) if start is None else start, voiced.end
     if end:
         yield start, end, None
@@ -66,10 +66,10 @@ async def collect(folders, settings):
     async def examine(folder, row):
         audio = np.pad(read_audio(folder / row["file"], CALL_RATE), CALL_RATE)
         audio += np.random.default_rng(0).normal(0, 5e-4, len(audio)).astype(np.float32)
-        ear, pauses = AudioInput(VoiceDetector(silero.stream()), None, InputClock(0)), []
+        heard_in, pauses = AudioInput(VoiceDetector(silero.stream()), None, InputClock(0)), []
         turn_end = 1 + (row.get("turn_end_s") or row["speech_end_s"])
-        for start, end, length in pauses_in(ear, audio):
-            heard = ear.cut(start, end + round(SPECULATIVE_PAUSE_S * LISTEN_RATE))
+        for start, end, length in pauses_in(heard_in, audio):
+            heard = heard_in.cut(start, end + round(SPECULATIVE_PAUSE_S * LISTEN_RATE))
             text, score = (await asr.transcribe(heard)).text, await model.score(heard)
             pauses.append(
                 {"left": turn_end - end / LISTEN_RATE, "length": length, "text": text, "score": score}
@@ -99,12 +99,12 @@ def fit(turns, words):
     return {cue: round(float(weight), 2) for cue, weight in zip(PRIOR, weights[1:], strict=True)}
 
 
-def simulate(turns, endpointer, with_model):
+def simulate(turns, endpointer, words, with_model):
     """Cut-ins, and the mean wait of the other turns, with engines that take COMPUTE_S."""
     waits = []
     for turn in turns:
         for pause in turn["pauses"]:
-            wait = endpointer.wait(pause["text"], pause["score"] if with_model else None)
+            wait = endpointer.wait(pause["text"], pause["score"] if with_model else None, False, words)
             audible = max(wait.seconds, COMPUTE_S)
             if pause["text"] and audible < (pause["length"] or np.inf):
                 waits.append(audible - pause["left"])
@@ -126,9 +126,9 @@ def main():
     print("fitted: ", fit([turn for turn in turns if turn["fit"]], words))
     print("shipped:", WEIGHTS)
     for name, eagerness, with_model in itertools.product(args.folders, (0.2, 0.5, 0.8), (True, False)):
-        endpointer = Endpointer(settings.turn.model_copy(update={"eagerness": eagerness}), words)
+        endpointer = Endpointing.of(settings.turn.model_copy(update={"eagerness": eagerness}))
         halves = [[t for t in turns if t["set"] == name.name and t["fit"] is side] for side in (True, False)]
-        fitted, held_out = (simulate(half, endpointer, with_model) for half in halves)
+        fitted, held_out = (simulate(half, endpointer, words, with_model) for half in halves)
         print(f"{name.name:9} eagerness {eagerness} model {with_model:d}  fit {fitted}  held out {held_out}")
 
 

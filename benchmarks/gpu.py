@@ -16,9 +16,8 @@ from contextlib import aclosing
 import numpy as np
 
 from antiphon.config import load_settings
-from antiphon.engines.loader import open_resources
+from antiphon.engines.loader import open_engine, open_resources
 from antiphon.engines.runtime.cuda import gpu_names
-from antiphon.engines.tts.choice import open_tts
 from antiphon.errors import AntiphonError
 
 # First chunks of several lengths, since a GPU runtime plans its work again for each new one.
@@ -43,7 +42,7 @@ async def first_packet_ms(tts, text):
 async def time_the_voice(settings, steps, repeats):
     """The engine alone, with no phrase cache and no fallback to flatter it."""
     async with open_resources(settings) as resources:
-        voice = await open_tts(settings.tts, resources)
+        voice = await open_engine(settings.tts, resources)
         await first_packet_ms(voice.engine, "Ready.")
         for calls in steps:
             times = []

@@ -28,7 +28,7 @@ from antiphon_app.bench.servers import STAGES, MockEngines, read_gauges, start_s
 from antiphon_app.bench.turns import MeasuredTurn
 from antiphon_app.report.reading import read_records
 from antiphon_app.simulate.microphone import Lag
-from antiphon_app.simulate.realtime_link import place_call
+from antiphon_app.simulate.realtime_caller import place_call
 
 UP_S = (10, 50)
 DOWN_S = (2, 25)

@@ -7,6 +7,7 @@ import asyncio
 import statistics
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import structlog
@@ -15,12 +16,13 @@ from antiphon import events
 from antiphon.audio.pcm import CALL_RATE
 from antiphon.call.session import Session
 from antiphon.config import load_settings
-from antiphon.engines.loader import Engines
+from antiphon.engines.loader import OwnEngines, open_engines
 from antiphon.engines.protocols import Speech
 from antiphon.ids import new_id
 from antiphon.messages import Message, ToolCall
 from antiphon.tools.functions import function_tool
 from antiphon.tools.toolbox import Toolbox
+from antiphon.transport.loopback import LoopbackTransport
 
 
 class InstantLlm:
@@ -46,19 +48,19 @@ def threaded(city: str) -> str:
 
 
 async def first_audio_ms(toolbox, question, turns):
-    engines = Engines(None, InstantLlm(), InstantTts(), lambda: lambda _: 0.0, tools=toolbox)
-    session = Session(engines, load_settings())
-    happenings, waits = aiter(session), []
-    for _ in range(turns):
-        session.add_message(Message("user", question), new_id("item"))
-        began = time.perf_counter()
-        session.reply()
-        while not isinstance(await anext(happenings), events.ReplyAudio):
-            pass
-        waits.append(1000 * (time.perf_counter() - began))
-        while not isinstance(await anext(happenings), events.TurnTraced):
-            pass
-    await session.close()
+    settings, sent, waits = load_settings(overrides=["turn.model=", "speech.cache_mb=0"]), asyncio.Queue(), []
+    async with open_engines(settings, OwnEngines(object(), InstantLlm(), InstantTts())) as engines:
+        session = Session(replace(engines, tools=toolbox), settings, LoopbackTransport(sent.put_nowait))
+        for _ in range(turns):
+            session.add_message(Message("user", question), new_id("item"))
+            began = time.perf_counter()
+            session.reply()
+            while not isinstance(await sent.get(), events.ReplyAudio):
+                pass
+            waits.append(1000 * (time.perf_counter() - began))
+            while not isinstance(await sent.get(), events.TurnTraced):
+                pass
+        await session.close()
     return waits
 
 

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field, replace
 
 import structlog
 
+from antiphon.call.engines import Engines
 from antiphon.call.session import Session
-from antiphon.engines.loader import Engines, OwnEngines, open_engines
-from antiphon.settings import Settings
+from antiphon.engines.loader import OwnEngines, open_engines
+from antiphon.settings import DEFAULT_LLM, Settings
 from antiphon.tools.opening import CANNOT_CALL, open_tools, try_tools
 from antiphon.tools.toolbox import Tool, Toolbox
 from antiphon.trace.store import TraceStore
+from antiphon.transport.loopback import LoopbackTransport
+from antiphon.transport.protocol import Transport
 from antiphon_app.exports.observers import open_observers
 from antiphon_app.exports.prometheus import TurnMetrics
 
@@ -27,8 +30,8 @@ class Runtime:
     metrics: TurnMetrics = field(default_factory=TurnMetrics)
     watch: Callable[[Session], None] = lambda _: None  # is shown each new session
 
-    def new_session(self, round_trip_s: Callable[[], float | None] = lambda: None) -> Session:
-        session = Session(self.engines, self.settings, self.traces, round_trip_s)
+    def new_session(self, transport: Transport | None = None) -> Session:
+        session = Session(self.engines, self.settings, transport or LoopbackTransport(), self.traces)
         self.watch(session)
         return session
 
@@ -45,7 +48,7 @@ async def start_runtime(
         engines = await stack.enter_async_context(open_engines(settings, own))
         if toolbox.specs:
             engines = await _with_tools(engines, toolbox, settings, may_try=not has_own_llm)
-        elif not (has_own_llm or settings.llm.is_remote or settings.llm.model):
+        elif engines.names["llm"]["model"] == DEFAULT_LLM and not settings.llm.model:
             log.info(
                 "the default language model is quick but knows little; "
                 "for better answers add --config quality (or ollama, or vllm)"
@@ -63,11 +66,11 @@ async def start_runtime(
 async def _with_tools(engines: Engines, toolbox: Toolbox, settings: Settings, may_try: bool) -> Engines:
     """A user's own model is not tried: a request may have side effects."""
     names = [spec.name for spec in toolbox.specs]
-    obstacle = None if engines.calls_tools else CANNOT_CALL
+    obstacle = None if engines.llm.capabilities.calls_tools else CANNOT_CALL
     if may_try and not obstacle:
         obstacle = await try_tools(engines.llm, settings.llm, toolbox.specs)
     if obstacle:
         log.warning(f"the tools will not be used: {obstacle}", tools=names)
-        return replace(engines, calls_tools=False)
+        return replace(engines, llm=engines.llm.without_tools())
     log.info("tools are ready", tools=names)
     return replace(engines, tools=toolbox)

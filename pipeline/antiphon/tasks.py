@@ -9,19 +9,35 @@ log = structlog.get_logger()
 
 
 class Tasks:
-    """Owns a call's background tasks. Unlike in a TaskGroup, one's failure leaves the others running."""
+    """Owns a call's background tasks and timers. One's failure leaves the others running."""
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[None]] = set()
+        self._timers: set[asyncio.TimerHandle] = set()
+        self._is_closed = False
 
     def spawn(self, work: Coroutine[object, object, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._forget)
+        if self._is_closed:
+            task.cancel()
         return task
 
+    def call_later(self, seconds: float, action: Callable[[], None]) -> None:
+        def fire() -> None:
+            self._timers.remove(timer)
+            action()
+
+        if not self._is_closed:
+            timer = asyncio.get_running_loop().call_later(seconds, fire)
+            self._timers.add(timer)
+
     async def close(self, patience_s: float = 1.0) -> None:
-        """Cancel everything, and wait for it to let go of its engines unless one has hung."""
+        """Cancels everything, and waits for it to let go of its engines unless one has hung."""
+        self._is_closed = True
+        while self._timers:
+            self._timers.pop().cancel()
         for task in self._running:
             if not task.cancelling():
                 task.cancel()

@@ -11,7 +11,7 @@ from yarl import URL
 
 from antiphon.audio.pcm import CALL_RATE, from_pcm16, silence, to_pcm16
 from antiphon_app.bench.clips import Row, make_clip
-from antiphon_app.simulate.realtime_link import Target
+from antiphon_app.simulate.realtime_caller import Target
 
 TARGET = Target(URL("ws://127.0.0.1/v1/realtime"), None)
 PACKET_S = 0.1
@@ -134,6 +134,6 @@ def answer_calls(monkeypatch, script):
     async def no_gauges(target):
         return {}
 
-    monkeypatch.setattr("antiphon_app.simulate.realtime_link.dial", dial)
+    monkeypatch.setattr("antiphon_app.simulate.realtime_caller.dial", dial)
     monkeypatch.setattr("antiphon_app.bench.load.read_gauges", no_gauges)
     return sockets

@@ -13,9 +13,9 @@ from antiphon_app.bench.turns import take_turn
 from antiphon_app.report.style import open_console
 from antiphon_app.simulate.loudspeaker import Loudspeaker
 from antiphon_app.simulate.microphone import Lag
-from antiphon_app.simulate.realtime_link import place_call
+from antiphon_app.simulate.realtime_caller import place_call
 from antiphon_app.terminal.errors import CallError
-from tests.bench.scripted import TARGET, Script, answer_calls, clip, encoded, quiet, sound
+from tests.bench.scripted import TARGET, Script, answer_calls, clip, quiet, sound
 
 pytestmark = pytest.mark.virtual
 
@@ -168,7 +168,7 @@ def test_whatever_the_arrivals_audio_and_gaps_add_up_to_the_time_taken(seed):
     chance, speaker, now, sent_s = random.Random(seed), Loudspeaker(), 5.0, 0
     for _ in range(50):
         seconds = chance.randrange(1, 3000) / 24_000
-        speaker.play("reply", encoded(sound(seconds)), now)
+        speaker.play("reply", sound(seconds), now)
         now, sent_s = now + chance.uniform(0, 0.13), sent_s + seconds
     [reply] = speaker.replies
     assert (reply.heard_at, reply.played_s) == (5, pytest.approx(sent_s))

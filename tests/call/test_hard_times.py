@@ -6,6 +6,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from antiphon import events
+from antiphon.engines.capabilities import Capabilities
 from antiphon.errors import EngineError
 from antiphon.settings import FaultSettings
 from tests.support.caller import call
@@ -26,16 +27,16 @@ async def fail_once(caller, stage):
     getattr(caller, stage).failure = None
 
 
-@pytest.mark.parametrize(("stage", "heard"), [("asr", APOLOGY), ("llm", APOLOGY), ("tts", "")])
-async def test_a_failure_is_apologised_for_if_there_is_a_voice_and_the_next_turn_works(stage, heard):
-    async with call(llm=FakeLlm([DOWN] if stage == "llm" else "Noon.", "Noon.")) as caller:
+@pytest.mark.parametrize("stage", ["asr", "llm", "tts"])
+async def test_a_failure_is_apologised_for_and_the_next_turn_works(stage):
+    async with call() as caller:
         await fail_once(caller, stage)
-        assert bool(len(caller.audible())) == bool(heard)
+        assert len(caller.audible())
         await caller.say(QUESTION)
         await caller.settle()
     assert caller.outcomes == ["failed", "completed"]
     assert caller.seen(events.TurnFailed) == [events.TurnFailed("the server is down")]
-    assert (caller.traces[0]["reply"], caller.traces[0]["first_audio_ms"]) == (heard, None)
+    assert (caller.traces[0]["reply"], caller.traces[0]["first_audio_ms"]) == (APOLOGY, None)
 
 
 @pytest.mark.parametrize("stage", ["asr", "llm"])
@@ -53,7 +54,7 @@ async def test_what_a_failing_model_wrote_is_spoken_before_the_apology():
 
 
 async def test_a_failure_in_a_pause_is_never_heard_if_the_user_goes_on():
-    async with call(llm=FakeLlm([DOWN], "Noon.", first_token=0.01)) as caller:
+    async with call(llm=FakeLlm([DOWN], [DOWN], "Noon.", first_token=0.01)) as caller:
         await caller.say("What time")
         await asyncio.sleep(0.5)
         await caller.say("is it?")
@@ -61,12 +62,12 @@ async def test_a_failure_in_a_pause_is_never_heard_if_the_user_goes_on():
     assert (caller.outcomes, caller.traces[0]["reply"], len(caller.llm.prompts)) == (
         ["completed"],
         "Noon.",
-        2,
+        3,
     )
 
 
 @pytest.mark.parametrize(
-    "response", [{}, {"conversation": "none", "output_modalities": ["text"]}], ids=["spoken", "aside"]
+    "response", [{}, {"conversation": "none", "output_modalities": ["text"]}], ids=["spoken", "out of band"]
 )
 async def test_a_reply_cancelled_in_the_moment_that_it_fails_leaves_nothing_behind(response):
     for steps in range(30):  # of the event loop, which is more than the failure takes to surface
@@ -84,7 +85,7 @@ async def test_a_reply_cancelled_in_the_moment_that_it_fails_leaves_nothing_behi
 
 
 async def test_an_apology_can_be_interrupted_and_its_turn_keeps_the_reason():
-    async with call(llm=FakeLlm([DOWN], "Noon.")) as caller:
+    async with call(llm=FakeLlm([DOWN], [DOWN], "Noon.")) as caller:
         await caller.say(QUESTION)
         await caller.hear_reply_for(0.8)
         await caller.say("Tell me the time please.")
@@ -95,7 +96,7 @@ async def test_an_apology_can_be_interrupted_and_its_turn_keeps_the_reason():
 
 @pytest.mark.parametrize("is_loaded", [False, True])
 async def test_load_sheds_partials_and_drafts_but_not_the_answer(is_loaded):
-    async with call("asr.partials=true", is_loaded=lambda: is_loaded) as caller:
+    async with call(is_loaded=lambda: is_loaded) as caller:
         await caller.say("Please tell me what the time is", 2.5)
         await asyncio.sleep(0.55)
         await caller.say("in Leeds today?")
@@ -108,8 +109,7 @@ async def test_load_sheds_partials_and_drafts_but_not_the_answer(is_loaded):
 
 
 async def test_beside_a_remote_recogniser_a_short_pause_does_not_run_the_turn_model():
-    remote = ["asr.engine=openai", "asr.base_url=http://127.0.0.1:1/v1"]
-    async with call(*remote, turn_model=FakeTurnModel(0.01)) as caller:
+    async with call(asr_capabilities=Capabilities(), turn_model=FakeTurnModel(0.01)) as caller:
         for words in ("Please tell me", "what the time", "is in Leeds."):
             await caller.say(words)
             await asyncio.sleep(0.3)

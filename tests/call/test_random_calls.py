@@ -77,9 +77,7 @@ async def test_a_random_call_keeps_every_invariant(seed):
     chance = random.Random(seed)
     asr, tts = FakeAsr(chance.choice([0.05, 0.3, 1.5])), FakeTts(chance.choice([0.05, 0.5]), timings=True)
     with capture_logs() as logs:
-        async with call(
-            "asr.partials=true", "turn.echo_guard=false", asr=asr, llm=FakeLlm(REPLY), tts=tts
-        ) as caller:
+        async with call("turn.echo_guard=false", asr=asr, llm=FakeLlm(REPLY), tts=tts) as caller:
             await behave_at_random(caller, chance)
     assert [entry for entry in logs if entry["log_level"] == "error"] == []
     no_stale_audio_and_one_ending_for_each_reply(caller)

@@ -13,7 +13,8 @@ from antiphon.engines.runtime.store import ModelStore
 from antiphon.listen.vad.silero import Silero
 from antiphon.settings import AsrSettings
 from antiphon_app.simulate.asking import synthesise
-from tests.support.caller import PACKET, call
+from antiphon_app.simulate.microphone import FRAME
+from tests.support.caller import call
 from tests.support.fakes import FakeAsr, FakeLlm
 from tests.support.real_models import InlineScheduler, steady_voice
 from tests.support.recordings import recordings
@@ -47,10 +48,10 @@ def leak(caller, late_s, during=lambda played_s: True):
             or not caller.seen(events.ReplyStarted)
             or not during(at / CALL_RATE - caller.time_of(events.ReplyStarted, -1))
         ):
-            return silence(PACKET)
-        return 0.25 * caller.loudspeaker[at:][:PACKET] + 0.1 * caller.loudspeaker[at - 170 :][:PACKET]
+            return silence(FRAME)
+        return 0.25 * caller.played(at, FRAME) + 0.1 * caller.played(at - 170, FRAME)
 
-    caller.echo = echo
+    caller.microphone.room = echo
 
 
 async def hear_a_reply(caller):
@@ -128,7 +129,7 @@ async def test_a_background_neither_keeps_a_turn_open_nor_ends_the_reply(
                 caller.tts, "In other news, heavy rain is expected across the north tonight"
             )
         gain = question.std() / noise.std() / 10 ** (below_db / 20)
-        caller.microphone += np.resize(noise, len(caller.microphone)) * gain
+        caller.start_playing(np.resize(noise, 60 * CALL_RATE) * gain)
         await asyncio.sleep(1.5)
         end = await caller.play(question)
         await caller.until(events.ReplyEnded)

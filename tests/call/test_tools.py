@@ -199,7 +199,7 @@ async def test_two_hundred_turns_with_tools_are_never_refused_for_their_length()
 
     llm = FakeLlm(model, first_token=0, per_token=0)
     async with call(
-        llm=llm, tts=FakeTts(0), tools=FakeTools(result="seat " * 300), microphone=False, seconds=200
+        llm=llm, tts=FakeTts(0), tools=FakeTools(result="seat " * 300), microphone=False
     ) as caller:
         for turn in range(200):
             caller.type(f"{'word ' * 20}{turn}")
@@ -222,8 +222,7 @@ async def test_hanging_up_cancels_a_running_tool():
 
 async def test_a_model_that_has_not_opted_in_is_never_run_speculatively():
     llm = FakeLlm()
-    llm.speculate = False
-    async with call(llm=llm) as caller:
+    async with call(llm=llm, speculates=False) as caller:
         await caller.say("Find me a train and")
         await asyncio.sleep(1.2)
         await caller.say("a bus?")

@@ -15,17 +15,14 @@ from structlog.testing import capture_logs
 from antiphon import events
 from antiphon.audio.pcm import from_pcm16
 from antiphon.call.session import Session
-from antiphon.config import load_settings
-from antiphon.engines.loader import Engines
 from antiphon.errors import AntiphonError, EngineError
 from antiphon.settings import TraceSettings
 from antiphon.trace.store import TraceStore
 from antiphon_app.cli.main import main
 from antiphon_app.replay.recording import find_journal, read_recording
 from antiphon_app.replay.rerun import redecide, rehear, side_by_side
-from tests.support.caller import call
+from tests.support.caller import PAUSES_AND_REPORTS, call, scripted_engines, settings_with
 from tests.support.fakes import FakeLlm, FakeTurnModel
-from tests.support.voices import loudness_model
 
 pytestmark = pytest.mark.virtual
 
@@ -39,7 +36,7 @@ def lines_in(folder):
 
 
 async def test_every_kind_of_turn_gets_exactly_one_record_with_the_same_fields(tmp_path):
-    llm = FakeLlm("Noon.", STORY, [EngineError("down")], "Fine.")
+    llm = FakeLlm("Noon.", STORY, [EngineError("down")], [EngineError("still down")], "Fine.")
     with closing(TraceStore(TraceSettings(dir=tmp_path))) as store:
         async with call(llm=llm, traces=store) as caller:
             await caller.say("What time is it?")
@@ -70,7 +67,7 @@ async def test_every_kind_of_turn_gets_exactly_one_record_with_the_same_fields(t
 
 
 async def test_the_metrics_match_the_delays_that_were_injected():
-    async with call("asr.partials=true", llm=FakeLlm(STORY), turn_model=FakeTurnModel(0.9)) as caller:
+    async with call(llm=FakeLlm(STORY), turn_model=FakeTurnModel(0.9)) as caller:
         await caller.say("Tell me the")
         await asyncio.sleep(0.5)
         await caller.say("long story.")
@@ -112,32 +109,34 @@ async def test_a_slow_voice_is_traced_as_underruns():
         await caller.settle()
     metrics = caller.traces[0]["metrics"]
     assert (metrics["underruns"], metrics["lowest_buffer_ms"]) == (2, 0)
-    assert metrics["underrun_ms"] == pytest.approx(1000 * sum(length for _, length in caller.gaps), abs=1)
+    assert metrics["underrun_ms"] == pytest.approx(1000 * sum(caller.gaps), abs=1)
 
 
-@pytest.mark.parametrize("cooperative", [False, True])
-async def test_network_and_client_playback_are_their_own_stages(cooperative):
-    buffering_s = 0.04 if cooperative else 0
+@pytest.mark.parametrize("reports", [False, True])
+async def test_network_and_client_playback_are_their_own_stages(reports):
+    buffering_s = 0.04 if reports else 0
     async with call() as caller:
-        caller.delay, caller.round_trip_s = lambda: 0.075, 0.15
-        caller.session.configure(replace(caller.session.options, cooperative=cooperative))
+        caller.delay_packets(lambda: 0.075)
+        caller.transport.round_trip = 0.15
+        if reports:
+            caller.transport.capabilities = PAUSES_AND_REPORTS
         await asyncio.sleep(3)
         end = await caller.say("What time is it?")
         await caller.hear_reply_for(0.075 + buffering_s + 0.1 + 0.075)
-        if cooperative:
+        if reports:
             caller.session.report_playback(caller.playing, 100, 0)
         await caller.settle()
     (trace,) = caller.traces
-    assert trace["first_audio_source"] == ("reported" if cooperative else "estimated")
+    assert trace["first_audio_source"] == ("reported" if reports else "estimated")
     assert trace["stages"]["network"] == pytest.approx(150)
     assert trace["stages"]["playout"] == pytest.approx(buffering_s * 1000, abs=6)
     assert trace["first_audio_ms"] == pytest.approx((caller.audible()[0] + buffering_s - end) * 1000, abs=20)
 
 
-async def test_a_cooperative_client_resumes_from_where_it_says_it_stopped():
+async def test_a_client_that_can_pause_resumes_from_where_it_says_it_stopped():
     async with call(llm=FakeLlm("One two six ten red big cat dog.")) as caller:
         caller.tts.timings = True
-        caller.session.configure(replace(caller.session.options, cooperative=True))
+        caller.transport.capabilities = PAUSES_AND_REPORTS
         caller.type("Count")
         await caller.hear_reply_for(1.5)
         sound = asyncio.create_task(caller.say("Mm-hm."))
@@ -187,7 +186,8 @@ async def test_a_recording_holds_both_sides_and_its_gap_is_the_traced_wait(tmp_p
     trace = caller.traces[0]
     with wave.open(str(tmp_path / trace["recording"]["file"])) as file:
         user, assistant = from_pcm16(file.readframes(file.getnframes())).reshape(-1, 2).T
-    assert np.allclose(user, caller.microphone[: len(user)], atol=1e-4)
+    said = caller.asr.voice("Tell me a story.", 1)
+    assert np.allclose(user[: len(said)], said, atol=0.003)
     first_audio = np.flatnonzero(np.abs(assistant) > 0.01)[0]
     speech_end = np.flatnonzero(np.abs(user[:first_audio]) > 0.01)[-1]
     assert trace["first_audio_ms"] == pytest.approx((first_audio - speech_end) / 24, abs=20)
@@ -213,9 +213,9 @@ async def test_the_audio_can_be_run_again_under_other_settings(tmp_path):
     first = await record_a_call(tmp_path)
     recording = read_recording(find_journal(None, tmp_path))
     with closing(TraceStore(TraceSettings(dir=tmp_path / "again"))) as store:
-        patient = load_settings(overrides=["traces.record=true", "turn.min_wait_ms=1200"], environ={})
-        engines = Engines(first.asr, FakeLlm(STORY), first.tts, loudness_model)
-        again = await rehear(Session(engines, patient, store), recording.microphone())
+        patient = settings_with("traces.record=true", "turn.min_wait_ms=1200")
+        async with scripted_engines(patient, first.asr, FakeLlm(STORY), first.tts) as engines:
+            again = await rehear(lambda line: Session(engines, patient, line, store), recording.microphone())
     pairs = list(side_by_side(recording.traces, again))
     assert [(before["transcript"] == after["transcript"]) for before, after in pairs] == [True, True]
     assert all(after["first_audio_ms"] > before["first_audio_ms"] + 300 for before, after in pairs)

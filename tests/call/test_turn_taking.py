@@ -136,13 +136,13 @@ async def test_dictated_digits_stay_one_turn_while_a_question_gets_the_short_wai
 
 
 async def test_unbroken_talk_is_cut_into_turns_and_a_later_question_is_answered():
-    async with call("turn.max_length_s=20", seconds=100) as caller:
+    async with call("turn.max_length_s=20") as caller:
         for _ in range(13):
             await caller.say("talk on the radio", 5)
         await caller.settle()
         await caller.say(QUESTION)
         await caller.settle()
-        assert len(caller.session._listener.ear.cut(0, 10**9)) < 21 * 16_000
+        assert len(caller.session._listener.input.cut(0, 10**9)) < 21 * 16_000
     assert caller.traces[0]["endpoint"]["why"] == "the turn reached turn.max_length_s"
     assert len(caller.transcripts) == 5
     assert (caller.transcripts[-1], caller.outcomes[-1]) == (QUESTION, "completed")
@@ -169,7 +169,7 @@ async def test_mumbling_closes_promptly_and_leaves_nothing_in_history(reprompt):
         await caller.settle()
         assert caller.time_of(events.SpeechStopped) - end < 1
         assert not caller.llm.prompts
-        assert " ".join(caller.tts.texts) == reprompt
+        assert (caller.traces[0]["reply"] or "") == reprompt
         await caller.say(QUESTION)
         await caller.settle()
     assert [text for role, text in caller.llm.last_prompt if role == "user"] == [QUESTION]
@@ -187,7 +187,7 @@ async def test_a_word_whose_ending_was_too_soft_to_detect_gets_a_second_look():
 
 async def test_a_stalled_uplink_is_not_a_pause():
     async with call() as caller:
-        caller.delay = lambda: max(0, 1.5 - caller.now) if 0.5 < caller.now < 1.5 else 0
+        caller.delay_packets(lambda: max(0, 1.5 - caller.now) if 0.5 < caller.now < 1.5 else 0)
         await caller.say("Tell me about the weather in Leeds today.")
         await caller.settle()
     assert caller.transcripts == ["Tell me about the weather in Leeds today."]
@@ -231,7 +231,7 @@ async def test_a_long_turn_is_not_transcribed_from_its_start_at_every_pause():
 
 async def test_partials_are_revised_with_a_stable_prefix_and_then_there_is_one_final():
     sentence = "Please tell me how far away the nearest station is."
-    async with call("asr.partials=true") as caller:
+    async with call() as caller:
         await caller.say(sentence, 4)
         await caller.settle()
     partials = caller.seen(events.PartialTranscript)
@@ -344,7 +344,7 @@ async def test_a_model_that_can_reads_a_long_turn_s_settled_words_while_it_is_sp
             self.read += (messages[-1].text,) * (messages[-1].role == "user")
 
     said = "Please find me a train to Leeds on Friday that leaves after six."
-    async with call("asr.partials=true", llm=Reader()) as caller:
+    async with call(llm=Reader()) as caller:
         await caller.say(said, 4)
         await caller.settle()
     assert len(caller.llm.read) >= 2 and all(said.startswith(start) for start in caller.llm.read)

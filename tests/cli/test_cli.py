@@ -21,7 +21,7 @@ from antiphon_app.simulate.asking import synthesise
 from tests.server.clients import free_port
 from tests.support.engine_server import chat, engine_server, speech, tone
 from tests.support.real_models import InlineScheduler, steady_voice
-from tests.support.recordings import SPEECH, recordings
+from tests.support.recordings import recordings, speech_folder
 from tests.support.server import remote_settings
 
 ANTIPHON = [sys.executable, "-m", "antiphon_app"]
@@ -164,5 +164,5 @@ async def test_a_quiet_telephone_recording_with_a_long_pause_is_one_turn(tmp_pat
 @pytest.mark.models
 def test_a_human_question_is_answered(tmp_path):
     row = next(row for row, _ in recordings("requests") if "New York" in row["text"])
-    answer = ask(tmp_path, str(SPEECH / "requests" / row["file"]))
+    answer = ask(tmp_path, str(speech_folder() / "requests" / row["file"]))
     assert "weather" in answer["transcript"] and answer["trace"]["outcome"] == "completed"

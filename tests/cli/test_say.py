@@ -65,7 +65,7 @@ def test_a_file_is_said_into_a_wav_with_subtitles(voice, tmp_path, capsys, name,
     ],
 )
 def test_a_failure_is_one_line_and_leaves_the_old_file_alone(voice, tmp_path, capsys, arguments, reason):
-    voice.alignment = lambda text: [tone(1), EngineError("tts: it broke")]
+    voice.script = lambda text: [tone(1), EngineError("tts: it broke")]
     (tmp_path / "a.wav").write_bytes(b"\xffold")
     assert main(["say", *arguments]) == 1
     (line,) = capsys.readouterr().err.splitlines()

@@ -17,9 +17,9 @@ import pytest
 from antiphon.audio.pcm import LISTEN_RATE
 from antiphon.audio.resample import resample
 from antiphon.config import load_settings
-from antiphon.engines.fetching import fetch_embedded
 from antiphon.engines.loader import OwnEngines, open_engines
 from antiphon.engines.runtime.store import ModelStore
+from antiphon.engines.specs import fetch_model
 from antiphon.errors import EngineError
 from tests.support.caller import call
 from tests.support.fakes import FakeLlm
@@ -39,7 +39,8 @@ def cluster(folder):
     import psutil  # Ray carries it
 
     # Or the cluster would keep its connection to the hub, and the test expects none that leave this machine.
-    fetch_embedded(load_settings(overrides=[MODEL], environ={}), ModelStore(), ["asr", "tts"])
+    for stage in ("asr", "tts"):
+        fetch_model(stage, load_settings(overrides=[MODEL], environ={}), ModelStore())
     environment = dict(os.environ)
     if not Path(ray.__cached__).exists():  # or each of a dozen processes would compile all of Ray
         environment |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
@@ -134,7 +135,7 @@ async def test_a_gateway_uses_the_cluster_and_a_call_outlives_a_replica(tmp_path
                 await asyncio.gather(*(_hear_only_the_start(engines.tts) for _ in range(12)))
 
             llm = FakeLlm(LONG, "At noon.", first_token=0, per_token=0)
-            async with call(asr=engines.asr, llm=llm, tts=engines.tts, seconds=400) as caller:
+            async with call(asr=engines.asr, llm=llm, tts=engines.tts) as caller:
                 caller.type("Tell me about the train.")
                 await caller.hear_reply_for(0.5)
                 async with aclosing(engines.tts.stream(LONG)) as cut_short:

@@ -1,14 +1,17 @@
 import pytest
 
 from antiphon.audio.pcm import LISTEN_RATE
-from antiphon.dialog.endpointer import SUREST_WAIT_S, Endpointer
+from antiphon.dialog import effects, facts
+from antiphon.dialog.endpointer import SUREST_WAIT_S, Endpointing
+from antiphon.dialog.rules import step
+from antiphon.dialog.state import Dialog, Policy
 from antiphon.dialog.words import words_for
 from antiphon.listen.clock import InputClock
 from antiphon.settings import TurnSettings
 
 
 def wait(text, score=None, asked=False, language="en", **settings):
-    return Endpointer(TurnSettings(**settings), words_for(language)).wait(text, score, asked)
+    return Endpointing.of(TurnSettings(**settings)).wait(text, score, asked, words_for(language))
 
 
 @pytest.mark.parametrize(
@@ -73,3 +76,23 @@ def test_a_word_or_two_waits_longer_unless_it_answers_a_question():
 
 def test_no_evidence_makes_the_wait_shorter_than_speakers_often_pause():
     assert wait("Is the door locked?", 1).seconds == wait("Lock the door.", 1).seconds == SUREST_WAIT_S
+
+
+def test_a_turn_ends_in_the_core_once_the_silence_that_the_evidence_asks_for_has_passed():
+    state = Dialog(Policy(words_for("en"), endpointing=Endpointing.of(TurnSettings(), has_model=True)))
+
+    def tell(fact):
+        nonlocal state
+        state, to_do = step(state, fact)
+        return {type(effect): effect for effect in to_do}
+
+    tell(facts.VoiceStarted())
+    asked = tell(facts.VoicePaused())
+    take = asked[effects.ScoreTurn].take
+    assert asked[effects.AwaitSilence].seconds == 2.8
+    assert effects.AwaitSilence not in tell(facts.Transcribed(take, "Lock the door."))
+    seconds = tell(facts.TurnScored(take, 0.9))[effects.AwaitSilence].seconds
+    assert seconds < 1
+    assert not tell(facts.SilenceLasted(take, seconds - 0.01))
+    assert not tell(facts.SilenceLasted(take - 1, 5))
+    assert effects.OpenGate in tell(facts.SilenceLasted(take, seconds))

@@ -6,15 +6,18 @@ from collections import Counter
 import pytest
 
 from antiphon.dialog import effects, facts
+from antiphon.dialog.endpointer import Endpointing
 from antiphon.dialog.machines import FLOOR, REPLY, Floor, Outcome, Phase
 from antiphon.dialog.overlap import Backdrop
 from antiphon.dialog.rules import step
 from antiphon.dialog.state import Dialog, Policy
 from antiphon.dialog.words import words_for
+from antiphon.settings import TurnSettings
 
 TEXTS = ["", "", "okay", "yes", "stop", "what time is it", "and", "the weather today is fine"]
 WORDS = words_for("en")
 ENDINGS = [Outcome.COMPLETED, Outcome.FAILED, Outcome.CALLED]
+ENDPOINTINGS = [None, *(Endpointing.of(TurnSettings(), has_model) for has_model in (False, False, True))]
 
 
 class World:
@@ -26,6 +29,7 @@ class World:
         self.wanting_tools = set()
         self.state = Dialog(self.any_policy())
         self.moves = set()
+        self.pause = 0  # the take that names the latest
         self.takes, self.timers = [], []
         self.replies = {}  # id: phase
         self.begun = set()
@@ -33,7 +37,9 @@ class World:
 
     def any_policy(self):
         flags = [self.chance.random() < odds for odds in (0.85, 0.85, 0.3, 0.7, self.odds_of_interruptible)]
-        return Policy(WORDS, *flags, idle_s=self.chance.choice([None, 5]))
+        return Policy(
+            WORDS, *flags, idle_s=self.chance.choice([None, 5]), endpointing=self.chance.choice(ENDPOINTINGS)
+        )
 
     def any_fact(self):
         pick = self.chance.choice
@@ -45,9 +51,12 @@ class World:
         common = [
             facts.VoiceStarted(self.chance.random() < 0.2),
             facts.VoicePaused(self.chance.random() < 0.2),
-            facts.Endpointed(),
+            facts.SilenceLasted(self.pause, pick([0.3, 0.8, 3])),
         ]
         rare = [
+            facts.Endpointed(),
+            facts.TurnScored(self.pause, pick([None, 0.1, 0.9])),
+            facts.InterimHeard("what time", "what"),
             facts.CommitRequested(),
             facts.ClearRequested(),
             facts.ReplyRequested(),
@@ -80,6 +89,10 @@ class World:
                 self.timers.append(effect.fact)
             case effects.OpenTurn():
                 self.opened[effect.turn] += 1
+            case effects.AwaitSilence():
+                self.pause = effect.take
+            case effects.ShareInterim():
+                assert self.opened[effect.turn] and not self.closed[effect.turn]
             case effects.CloseTurn():
                 self.closed[effect.turn] += 1
             case effects.EndUtterance(commit=True):
@@ -159,6 +172,14 @@ def test_every_turn_and_reply_gets_one_terminal_event(first_seed):
         world.tell(facts.HungUp())
         assert world.closed == world.opened, seed
         assert set(world.replies.values()) <= {Phase.ENDED}, seed
+
+
+def test_nothing_follows_a_hang_up():
+    for seed in range(200):
+        world = after_random_facts(seed)
+        world.tell(facts.HungUp())
+        for _ in range(20):
+            assert step(world.state, world.any_fact()) == (world.state, []), seed
 
 
 def test_no_state_is_without_a_way_out():

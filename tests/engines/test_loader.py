@@ -11,7 +11,8 @@ import pytest
 
 from antiphon.audio.pcm import silence
 from antiphon.config import load_settings
-from antiphon.engines import stages
+from antiphon.engines import loader
+from antiphon.engines.capabilities import embedded
 from antiphon.engines.loader import OwnEngines, open_engines, open_voice
 from antiphon.engines.runtime import scheduler as scheduling
 from antiphon.engines.runtime.job import Job, working_on
@@ -92,7 +93,7 @@ class Native:
 
     async def open(self, _, resources):
         self.scheduler = resources.scheduler
-        return Opened(self, "native", "cpu")
+        return Opened(self, "native", "cpu", embedded())
 
     async def stream(self, messages, tools=()):
         await self.scheduler.run(self.gate.wait, cores=self.scheduler.cores)
@@ -103,7 +104,12 @@ class Native:
 async def hung_model():
     native = Native()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(stages.OPENERS, "llm", native.open)
+        usual = loader.open_engine
+        patch.setattr(
+            loader,
+            "open_engine",
+            lambda section, given: (native.open if section.stage == "llm" else usual)(section, given),
+        )
         patch.setattr(scheduling, "OVERDUE_S", 0)
         async with engine_server() as server:
             given = [

@@ -9,7 +9,7 @@ import pytest
 from antiphon.audio.pcm import to_wav
 from tests.support.engine_server import chat, engine_server
 from tests.support.kokoro_voices import kokoro_voice
-from tests.support.speaking import ear, spoken, voice_of
+from tests.support.speaking import spoken, transcriber, voice_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.models]
 
@@ -23,13 +23,13 @@ def kokoro(scheduler, device):
 async def test_kokoro_says_on_the_gpu_what_it_says_on_the_cpu(scheduler):
     async with kokoro(scheduler, "cuda") as on_gpu, kokoro(scheduler, "cpu") as on_cpu:
         speech, expected = await spoken(on_gpu, QUESTION), await spoken(on_cpu, QUESTION)
-    assert await (await ear(scheduler))(speech) == HEARD
+    assert await (await transcriber(scheduler))(speech) == HEARD
     assert [w.seconds for w in speech.words] == pytest.approx([w.seconds for w in expected.words], abs=0.06)
 
 
 async def test_eight_calls_speak_and_are_heard_on_the_gpu_at_once(scheduler):
     names = ["paris", "london", "berlin", "madrid", "boston", "tokyo", "chicago", "moscow"]
-    hear = await ear(scheduler, device="cuda")
+    hear = await transcriber(scheduler, device="cuda")
     async with kokoro(scheduler, "cuda") as tts:
         speeches = await asyncio.gather(*(spoken(tts, f"We fly to {name.title()}.") for name in names))
     assert [text.split()[-1] for text in await asyncio.gather(*map(hear, speeches))] == names

@@ -12,10 +12,10 @@ import pytest
 
 from antiphon.audio import shaping
 from antiphon.audio.pcm import to_wav
+from antiphon.engines.loader import open_engine
 from antiphon.engines.runtime.job import Job, Voicing, working_on
 from antiphon.engines.runtime.opening import Resources
 from antiphon.engines.runtime.store import ModelStore
-from antiphon.engines.tts.choice import open_tts
 from antiphon.engines.tts.spark.engine import SPARK
 from antiphon.engines.tts.xtts.engine import XTTS
 from antiphon.settings import TtsSettings
@@ -54,7 +54,7 @@ async def voice(engine, scheduler, **settings):
     )
     async with AsyncExitStack() as stack:
         store = ModelStore(Path(_scratch().name, "store"))
-        yield (await open_tts(settings, Resources(store, scheduler, stack))).engine
+        yield (await open_engine(settings, Resources(store, scheduler, stack))).engine
 
 
 async def packets(tts, text, **voicing):

@@ -15,7 +15,8 @@ from antiphon import events
 from antiphon.audio.pcm import CALL_RATE
 from antiphon.audio.resample import resample
 from antiphon.config import load_settings
-from antiphon.conversation.prompt import arrange
+from antiphon.conversation.items import Item
+from antiphon.conversation.prompt import messages_of
 from antiphon.engines.loader import open_engines
 from antiphon.engines.protocols import ToolSpec
 from antiphon.engines.remote.llm import RemoteLlm
@@ -87,7 +88,7 @@ async def test_two_spoken_turns_are_answered_and_the_second_finds_its_prefix_cac
     person = steady_voice(scheduler)
     async with open_engines(load_settings(overrides=overrides, environ={})) as engines:
         real = {name: getattr(engines, name) for name in ("asr", "llm", "tts", "speech_probability")}
-        async with call(*overrides, **real, seconds=3 * PATIENCE_S) as caller:
+        async with call(*overrides, **real) as caller:
             for turn, question in enumerate(["What is the capital of France?", "And what about Italy?"], 1):
                 said = [speech async for speech in person.stream(question)]
                 await caller.play(
@@ -104,7 +105,7 @@ async def test_two_spoken_turns_are_answered_and_the_second_finds_its_prefix_cac
 
 async def test_a_barge_in_frees_the_request(server):
     endless = {"max_tokens": 1000, "extra_body": {"ignore_eos": True}}
-    async with server.llm(**endless) as llm, call(llm=llm, seconds=3 * PATIENCE_S) as caller:
+    async with server.llm(**endless) as llm, call(llm=llm) as caller:
         await caller.say("tell me a long story")
         await caller.until(events.ReplyAudio, patience=PATIENCE_S)
         assert await server.requests_running() == 1
@@ -147,7 +148,8 @@ async def test_a_tool_is_offered_called_and_answered(server):
 
 @pytest.mark.parametrize("arguments", ['{"city": "Pa', '{"city": NaN}', '{"city": "\\ud800"}', "[1]"])
 async def test_what_a_model_once_got_wrong_does_not_spoil_later_turns(server, arguments):
-    history = arrange([*weather_in("Paris", arguments, "No such city \ud800"), Message("user", "Thanks.")])
+    said = [*weather_in("Paris", arguments, "No such city \ud800"), Message("user", "Thanks.")]
+    history = messages_of([Item(str(at), message) for at, message in enumerate(said)])
     _, notes = await server.ask(history, [WEATHER], max_tokens=1)
     assert notes["output_tokens"] == 1
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from antiphon.config import load_settings
-from antiphon.engines.fetching import fetch_model
 from antiphon.engines.runtime.store import ModelStore
+from antiphon.engines.specs import fetch_model
 from antiphon_app.cli.main import main
 from antiphon_app.replay.recording import find_journal, read_recording
 from tests.release import surface
@@ -72,3 +72,10 @@ def test_a_model_cache_is_used_without_a_download(tmp_path):
     settings = load_settings(environ={}, values=RELEASED_MODELS)
     found = {fetch_model(stage, settings, ModelStore(tmp_path)).name for stage in ("asr", "llm", "tts")}
     assert found == pinned("model_cache.json").keys()
+
+
+def test_replay_says_that_the_rules_have_changed_and_does_not_call_that_a_failure(tmp_path, capsys):
+    journal = tmp_path / "old.steps.jsonl"
+    journal.write_text(find_journal(PINS / "traces", PINS).read_text().replace('"OpenGate"', '"RunTools"'))
+    assert main(["replay", str(journal)]) == 0
+    assert "rules have changed" in capsys.readouterr().out

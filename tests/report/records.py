@@ -31,7 +31,7 @@ def traces(capsys, *arguments):
 
 
 async def spoken_turn(*overrides, words="tell me the time", **engines):
-    async with call(*overrides, seconds=15, **engines) as caller:
+    async with call(*overrides, **engines) as caller:
         await asyncio.sleep(0.5)
         await caller.say(words)
         await caller.settle()

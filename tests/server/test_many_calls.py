@@ -17,6 +17,7 @@ import pytest
 from antiphon.audio.pcm import CALL_RATE, from_pcm16
 from antiphon.call.session import Session
 from antiphon.config import load_settings
+from antiphon.engines.capabilities import Capabilities
 from antiphon.engines.protocols import Transcript
 from antiphon.engines.runtime.scheduler import Scheduler, cpu_quota
 from antiphon_app.server.admission import Admission, default_max_calls
@@ -34,8 +35,8 @@ def listening_server(*overrides):
 
 
 def use_asr(server, asr):
-    assistant = server.admission.runtime
-    server.admission.runtime = replace(assistant, engines=replace(assistant.engines, asr=asr))
+    runtime, asr.capabilities = server.admission.runtime, Capabilities()
+    server.admission.runtime = replace(runtime, engines=replace(runtime.engines, asr=asr))
 
 
 def pitches(pcm):
@@ -132,7 +133,7 @@ async def test_threads_and_max_calls_follow_a_quota_of_two_cpus_on_a_host_of_64(
     settings, before = load_settings(environ={}), set(threading.enumerate())
     with closing(Scheduler()):
         assert len(set(threading.enumerate()) - before) == 2
-    assert Admission(settings).max_calls == default_max_calls(settings, 2) < default_max_calls(settings, 64)
+    assert Admission(settings).max_calls == default_max_calls(True, 2) < default_max_calls(True, 64)
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="counts descriptors through /proc")

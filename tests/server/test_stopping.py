@@ -46,9 +46,9 @@ async def test_a_drain_refuses_new_calls_ends_quiet_ones_and_lets_a_reply_be_hea
 
 async def test_a_hung_engine_fails_the_health_check_and_takes_no_more_calls():
     async with running_server() as server:
-        board = server.admission
-        hung = replace(board.assistant.engines, trouble=lambda: "the voice has hung")
-        board.assistant = replace(board.assistant, engines=hung)
+        admission = server.admission
+        hung = replace(admission.runtime.engines, trouble=lambda: "the voice has hung")
+        admission.runtime = replace(admission.runtime, engines=hung)
         health, readiness = [await fetch(f"{server.http_url}/{probe}") for probe in ("healthz", "readyz")]
         assert (health.status, await health.text(), readiness.status) == (503, "the voice has hung", 503)
         assert await refusal_of(server.url) == (503, "server_unhealthy")

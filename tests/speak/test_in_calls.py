@@ -15,6 +15,8 @@ from tests.support.fakes import FakeLlm
 
 pytestmark = pytest.mark.virtual
 
+NO_CACHE = "speech.cache_mb=0"  # so that every reply reaches the voice
+
 
 async def ask(caller):
     caller.type("Go on.")
@@ -28,11 +30,13 @@ def notes(trace, name):
 
 async def test_an_endless_voice_is_cut_off_and_the_call_goes_on():
     voice = ScriptedVoice(lambda text: itertools.cycle([tone(0.2), 0.05]))
-    async with call(tts=voice, llm=FakeLlm("This sentence has just six words."), microphone=False) as caller:
+    async with call(
+        NO_CACHE, tts=voice, llm=FakeLlm("This sentence has just six words."), microphone=False
+    ) as caller:
         trace = await ask(caller)
         assert [span.get("capped") for span in notes(trace, "synthesis")] == [True]
         assert caller.now < 13 and not voice.running
-        voice.alignment = ScriptedVoice().alignment
+        voice.script = ScriptedVoice().script
         assert "capped" not in notes(await ask(caller), "synthesis")[0]
         assert caller.outcomes == ["completed"] * 2
 
@@ -46,7 +50,7 @@ async def test_a_writer_that_slows_to_a_crawl_is_spoken_as_far_as_it_has_got():
                 yield word
 
     voice = ScriptedVoice()
-    async with call(tts=voice, llm=Crawling(), microphone=False) as caller:
+    async with call(NO_CACHE, tts=voice, llm=Crawling(), microphone=False) as caller:
         trace = await ask(caller)
         assert trace["first_audio_ms"] == pytest.approx(1600, abs=5)
         assert notes(trace, "chunk") == [{"flushed": True}]
@@ -57,20 +61,20 @@ async def test_a_writer_that_slows_to_a_crawl_is_spoken_as_far_as_it_has_got():
 
 async def test_a_voice_that_stalls_after_its_first_packet_is_given_a_lead_while_it_does():
     voice = ScriptedVoice(lambda text: [0.05, tone(0.08), 1, *[tone(0.2), 0.01] * 10])
-    async with call(tts=voice, microphone=False) as caller:
+    async with call(NO_CACHE, tts=voice, microphone=False) as caller:
         first, second = await ask(caller), await ask(caller)
         assert first["metrics"]["underruns"] == len(caller.gaps) == 1
-        assert first["metrics"]["underrun_ms"] == pytest.approx(caller.gaps[0][1] * 1000, abs=5)
+        assert first["metrics"]["underrun_ms"] == pytest.approx(caller.gaps[0] * 1000, abs=5)
         assert second["metrics"]["underruns"] == 0
         assert notes(second, "tts") == [{"cushion_ms": 920}]
-        voice.alignment = lambda text: [0.05, *[tone(0.2), 0.01] * 10]
+        voice.script = lambda text: [0.05, *[tone(0.2), 0.01] * 10]
         _, recovered = await ask(caller), await ask(caller)
         assert recovered["first_audio_ms"] == pytest.approx(first["first_audio_ms"], abs=1)
 
 
 async def test_a_voice_slower_than_speech_pauses_a_few_times_instead_of_stuttering():
     voice = ScriptedVoice(lambda text: [tone(0.04), 0.06] * 100)
-    async with call(tts=voice, microphone=False) as caller:
+    async with call(NO_CACHE, tts=voice, microphone=False) as caller:
         assert 1 <= (await ask(caller))["metrics"]["underruns"] <= 8
 
 

@@ -161,6 +161,8 @@ async def test_a_listener_who_stops_taking_stops_the_voice_and_closing_frees_it(
 
 async def test_a_chapter_takes_no_more_memory_than_its_opening():
     class Forgetful:
+        capabilities = ScriptedVoice().capabilities
+
         async def stream(self, text, context=""):
             async for speech in ScriptedVoice().stream(text):
                 yield speech

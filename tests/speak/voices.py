@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from antiphon.audio.pcm import CALL_RATE
-from antiphon.engines.capabilities import VoiceTraits
+from antiphon.engines.capabilities import Capabilities, VoiceTraits
 from antiphon.engines.protocols import Speech
 from antiphon.engines.runtime.job import current_job
 from antiphon.settings import Settings, TtsSettings
@@ -30,8 +30,8 @@ class ScriptedVoice:
     """`script` turns a text into steps: seconds to wait, samples or Speech to give, or an error to raise."""
 
     def __init__(self, script=lambda text: [0.1, tone(length_s(text))], **traits):
-        self.alignment = script
-        self.traits = VoiceTraits(**traits)
+        self.script = script
+        self.capabilities = Capabilities(voice=VoiceTraits(**traits))
         self.texts, self.contexts, self.finished, self.jobs = [], [], [], []
         self.running = self.most_running = 0
 
@@ -42,7 +42,7 @@ class ScriptedVoice:
         self.running += 1
         self.most_running = max(self.most_running, self.running)
         try:
-            for step in self.alignment(text):
+            for step in self.script(text):
                 if isinstance(step, Exception):
                     raise step
                 if isinstance(step, float | int):
@@ -65,7 +65,7 @@ class Heard:
         return [len(cue.text.split()) for cue in self.cues]
 
 
-def tts_stream_of(text, voice, preset=ASSISTANT, more=False, **options):
+def stream_of(text, voice, preset=ASSISTANT, more=False, **options):
     return TtsStream(voice, REMOTE, TextStream(text, 10**6, more), preset, **options)
 
 

@@ -1,8 +1,11 @@
-"""A caller with a microphone and a loudspeaker, wired straight to a session. Meant for virtual time."""
+"""The package's simulated caller on a call with scripted engines, with short ways to act and to look.
+
+It is meant for virtual time. The settings and the layers around the engines are those that ship.
+"""
 
 import asyncio
-import itertools
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,37 +13,73 @@ from antiphon import events
 from antiphon.audio.pcm import CALL_RATE
 from antiphon.call.session import Session
 from antiphon.config import load_settings
-from antiphon.engines.asr.guard import GuardedAsr
-from antiphon.engines.loader import Engines
+from antiphon.engines.capabilities import VoiceTraits, embedded
+from antiphon.engines.loader import OwnEngines, open_engines
+from antiphon.engines.runtime.opening import Opened
 from antiphon.ids import new_id
 from antiphon.messages import Message
+from antiphon.transport.protocol import TransportCapabilities
+from antiphon_app.simulate.caller import LoopbackCaller
 from tests.support.fakes import FakeAsr, FakeLlm, FakeTts
 from tests.support.voices import loudness_model
 
-PACKET = CALL_RATE // 50
+PAUSES_AND_REPORTS = TransportCapabilities(1.0, can_pause=True, reports_playback=True, carries_events=True)
 
 
-class Caller:
-    def __init__(self, engines, settings, asr, seconds, traces):
-        self.asr, self.llm, self.tts = asr, engines.llm, engines.tts
-        self.session = Session(engines, settings, traces, lambda: self.round_trip_s)
-        self.round_trip_s = None
-        self.log = []  # (time, event)
-        self.microphone = np.random.default_rng(0).normal(0, 3e-4, seconds * CALL_RATE).astype(np.float32)
-        self.loudspeaker = np.zeros_like(self.microphone)
-        self.echo = None  # from a sample position to what leaks into that packet
-        self.delay = lambda: 0.0  # of the next packet, in either direction
-        self.gaps = []  # (time, seconds) for which a reply ran dry without having been paused
-        self._cursor, self._playing = 0, None
-        self._loop = asyncio.get_running_loop()
-        self._opened = self._loop.time()
+@asynccontextmanager
+async def scripted_engines(
+    settings,
+    asr,
+    llm,
+    tts,
+    turn_model=None,
+    speech_probability=loudness_model,
+    asr_capabilities=None,
+    calls_tools=True,
+    speculates=True,
+    voice_traits=None,
+    **engine_fields,
+):
+    """The engines stand in for embedded ones, unless they are said to be otherwise."""
+    own = OwnEngines(
+        Opened(asr, "asr", "cpu", asr_capabilities or embedded()),
+        Opened(
+            llm,
+            "llm",
+            "cpu",
+            embedded(calls_tools=calls_tools, speculates=speculates, prefills=hasattr(llm, "prefill")),
+        ),
+        Opened(tts, "tts", "cpu", embedded(voice=voice_traits or VoiceTraits())),
+        turn_model,
+        speech_probability,
+    )
+    async with open_engines(settings, own) as engines:
+        if isinstance(tts, FakeTts):
+            tts.texts.clear()  # of the phrases that were cached at start-up
+        yield replace(engines, **engine_fields)
+
+
+def settings_with(*overrides):
+    return load_settings(overrides=["turn.model=", *overrides], environ={})
+
+
+class Script:
+    """Times are in seconds since the call opened."""
+
+    def __init__(self, simulated, asr, llm, tts):
+        self.asr, self.llm, self.tts = asr, llm, tts
+        self.session, self.transport, self.seen = simulated.session, simulated.transport, simulated.seen
+        self.microphone = simulated.microphone
+        self._simulated = simulated
+        self._opened = simulated.microphone.opened_at
 
     @property
     def now(self):
-        return self._loop.time() - self._opened
+        return self._simulated.now() - self._opened
 
-    def seen(self, kind):
-        return [event for _, event in self.log if isinstance(event, kind)]
+    @property
+    def log(self):
+        return [(time - self._opened, event) for time, event in self._simulated.log]
 
     def time_of(self, kind, index=0):
         return [time for time, event in self.log if isinstance(event, kind)][index]
@@ -62,14 +101,25 @@ class Caller:
     def transcripts(self):
         return [event.text for event in self.seen(events.FinalTranscript)]
 
+    @property
+    def gaps(self):
+        """The seconds for which a reply ran dry, each time that it did without having been paused."""
+        return [gap for reply in self._simulated.loudspeaker.replies for gap in reply.gaps]
+
+    def played(self, at, length):
+        return self._simulated.loudspeaker.sound(self._opened + at / CALL_RATE, length)
+
     def audible(self, start=0.0, end=None):
         """The times between `start` and `end` at which the loudspeaker made a sound."""
-        part = self.loudspeaker[round(start * CALL_RATE) : round((end or self.now) * CALL_RATE)]
+        part = self.played(start * CALL_RATE, round(((end or self.now) - start) * CALL_RATE))
         return start + np.flatnonzero(np.abs(part) > 0.01) / CALL_RATE
 
+    def delay_packets(self, delay):
+        """`delay` gives the seconds that the next packet takes, in either direction."""
+        self._simulated.delay = self.microphone.delay = delay
+
     def start_playing(self, audio):
-        at = round(self.now * CALL_RATE)
-        self.microphone[at : at + len(audio)] += audio
+        self.microphone.say(audio)
 
     async def play(self, audio):
         """Returns when it has been said, with that time."""
@@ -86,8 +136,7 @@ class Caller:
 
     async def until(self, kind, count=1, patience=30):
         async with asyncio.timeout(patience):
-            while len(self.seen(kind)) < count:  # noqa: ASYNC110
-                await asyncio.sleep(0.005)
+            await self._simulated.until(lambda: len(self.seen(kind)) >= count)
 
     async def hear_reply_for(self, seconds):
         """Waits until the next reply has been playing for that long."""
@@ -97,59 +146,14 @@ class Caller:
     async def settle(self):
         await asyncio.sleep(0.2)
         async with asyncio.timeout(120):
-            while not self.session.is_idle:  # noqa: ASYNC110
-                await asyncio.sleep(0.02)
+            await self._simulated.until(lambda: self.session.is_idle)
         await asyncio.sleep(0.1)
-
-    async def _capture(self):
-        for at in itertools.count(0, PACKET):
-            await asyncio.sleep((at + PACKET) / CALL_RATE + self.delay() - self.now)
-            packet = self.microphone[at : at + PACKET]
-            await self.session.hear(packet + self.echo(at) if self.echo else packet)
-
-    async def _listen(self):
-        arrival = 0.0
-        async for event in self.session:
-            self.log.append((self.now, event))
-            arrival = max(arrival, self.now + self.delay())
-            now = round(arrival * CALL_RATE)
-            if isinstance(event, events.ReplyAudio):
-                if self._playing == event.item_id and now > self._cursor + 24:
-                    self.gaps.append((arrival, (now - self._cursor) / CALL_RATE))
-                at, self._playing = max(now, self._cursor), event.item_id
-                self.loudspeaker[at : at + len(event.samples)] = event.samples
-                self._cursor = at + len(event.samples)
-            elif isinstance(event, events.ReplyResumed):
-                self._playing = None
-            elif isinstance(event, events.SpeechStarted):
-                self.loudspeaker[now:], self._cursor = 0, now
 
 
 @asynccontextmanager
-async def call(
-    *overrides,
-    asr=None,
-    llm=None,
-    tts=None,
-    turn_model=None,
-    seconds=90,
-    microphone=True,
-    traces=None,
-    speech_probability=loudness_model,
-    **engine_fields,
-):
-    asr = asr or FakeAsr()
-    engines = Engines(
-        GuardedAsr(asr), llm or FakeLlm(), tts or FakeTts(), speech_probability, turn_model, **engine_fields
-    )
-    caller = Caller(
-        engines, load_settings(overrides=["asr.partials=false", *overrides], environ={}), asr, seconds, traces
-    )
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(caller._listen())
-        capturing = tasks.create_task(caller._capture() if microphone else asyncio.sleep(0))
-        try:
-            yield caller
-        finally:
-            capturing.cancel()
-            await caller.session.close()
+async def call(*overrides, asr=None, llm=None, tts=None, microphone=True, traces=None, **options):
+    settings, fakes = settings_with(*overrides), (asr or FakeAsr(), llm or FakeLlm(), tts or FakeTts())
+    async with scripted_engines(settings, *fakes, **options) as engines:
+        simulated = LoopbackCaller(lambda transport: Session(engines, settings, transport, traces), hiss=True)
+        async with simulated.calling(microphone):
+            yield Script(simulated, *fakes)

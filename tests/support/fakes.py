@@ -54,6 +54,7 @@ class FakeLlm:
     def __init__(self, *replies, first_token=0.15, per_token=0.02):
         self.replies = list(replies) or ["It is twelve noon."]  # in turn; the last one repeats
         self.first_token, self.per_token = first_token, per_token
+        self.failure = None
         self.prompts, self.offers = [], []
         self.running = self.aborted = 0
 
@@ -74,6 +75,8 @@ class FakeLlm:
         self.running += 1
         try:
             await asyncio.sleep(self.first_token)
+            if self.failure:
+                raise self.failure
             for token in [f" {word}" for word in reply.split(" ")] if isinstance(reply, str) else reply:
                 if isinstance(token, Exception):
                     raise token

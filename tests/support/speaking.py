@@ -6,19 +6,20 @@ import numpy as np
 
 from antiphon.audio.pcm import LISTEN_RATE, silence
 from antiphon.audio.resample import resample
-from antiphon.engines.asr.choice import open_asr
+from antiphon.engines.loader import open_engine
 from antiphon.engines.protocols import Speech
 from antiphon.engines.runtime.job import Job, working_on
 from antiphon.engines.runtime.opening import Resources
 from antiphon.engines.runtime.store import ModelStore
-from antiphon.engines.tts.choice import open_tts
 from antiphon.settings import AsrSettings, TtsSettings
 
 
 @asynccontextmanager
 async def voice_of(scheduler, store=None, **settings):
     async with AsyncExitStack() as stack:
-        yield (await open_tts(TtsSettings(**settings), Resources(ModelStore(store), scheduler, stack))).engine
+        yield (
+            await open_engine(TtsSettings(**settings), Resources(ModelStore(store), scheduler, stack))
+        ).engine
 
 
 async def spoken(tts, text, voice=None, speed=1):
@@ -30,10 +31,10 @@ async def spoken(tts, text, voice=None, speed=1):
     return Speech(samples, pieces[0].rate if pieces else LISTEN_RATE, words)
 
 
-async def ear(scheduler, **settings):
+async def transcriber(scheduler, **settings):
     """Whisper, as a function from speech, or its first seconds, to lower-case letters and spaces."""
     resources = Resources(ModelStore(), scheduler, AsyncExitStack())
-    asr = (await open_asr(AsrSettings(**settings), resources)).engine
+    asr = (await open_engine(AsrSettings(**settings), resources)).engine
 
     async def hear(speech, seconds=None):
         samples = speech.samples[: seconds and round(seconds * speech.rate)]

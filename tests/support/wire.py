@@ -1,4 +1,4 @@
-"""The Realtime protocol with no socket, for virtual time, and the rules that its events must keep."""
+"""A Realtime call over a socket in memory, for virtual time, and the rules that its events must keep."""
 
 import asyncio
 import base64
@@ -6,21 +6,23 @@ import json
 from contextlib import asynccontextmanager
 
 import numpy as np
+import pytest
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
 from antiphon.audio.pcm import CALL_RATE, silence, to_pcm16
 from antiphon.call.session import Session
-from antiphon.config import load_settings
-from antiphon.engines.loader import Engines
 from antiphon.events import TurnTraced
-from antiphon_app.transports.realtime.protocol import RealtimeProtocol
+from antiphon_app.server.admission import Admission
+from antiphon_app.server.call_runner import run_call
+from antiphon_app.server.websocket import control_of
+from antiphon_app.simulate.microphone import Microphone
 from antiphon_app.transports.realtime.session_config import read_session
+from antiphon_app.transports.realtime.transport import RealtimeTransport
+from tests.support.caller import scripted_engines, settings_with
 from tests.support.fakes import FakeAsr, FakeLlm, FakeTts
-from tests.support.voices import loudness_model
 
 SERVER_EVENT = TypeAdapter(RealtimeServerEvent)
-PACKET = CALL_RATE // 10
 
 
 def message(text, role="user", **fields):
@@ -61,13 +63,44 @@ def check_order(events):
     return responses
 
 
+class MemorySocket:
+    """As much of a WebSocket as the transport uses."""
+
+    def __init__(self):
+        self.scope = {"subprotocols": []}
+        self.sent = []
+        self.incoming = asyncio.Queue()
+        self.is_read = asyncio.Event()  # the server has asked for a message that has not come yet
+        self.close_code = None
+
+    async def accept(self, subprotocol):
+        pass
+
+    async def receive(self):
+        if self.incoming.empty():
+            self.is_read.set()
+        text = await self.incoming.get()
+        return (
+            {"type": "websocket.disconnect"} if text is None else {"type": "websocket.receive", "text": text}
+        )
+
+    async def send_text(self, text):
+        self.sent.append(json.loads(text, parse_constant=pytest.fail))
+
+    async def close(self, code, reason):
+        self.close_code = code
+
+
 class WireClient:
-    def __init__(self, session, exchange, asr):
-        self.session, self.exchange, self.asr, self.llm = session, exchange, asr, session.engines.llm
-        self.events = [exchange.opening()]
+    def __init__(self, session, socket, settings, asr, llm):
+        self.session, self.socket, self.settings, self.asr, self.llm = session, socket, settings, asr, llm
+        self.events = socket.sent
         self._read = 0
         self._told = []
         session.watchers.append(self._told.append)
+
+    def read_delay_s(self):
+        return control_of(self.socket).read_delay_s()
 
     @property
     def traces(self):
@@ -85,10 +118,15 @@ class WireClient:
         return [event["response"] for event in self.seen("response.done")]
 
     async def send(self, kind, **fields):
+        return await self.send_raw(json.dumps({"type": kind, **fields}))
+
+    async def send_raw(self, text):
         """Returns the direct answer, if there is one."""
-        answers = await self.exchange.receive(json.dumps({"type": kind, **fields}))
-        self.events += json.loads(json.dumps(answers, allow_nan=False))
-        return answers[0] if answers else None
+        before = len(self.events)
+        self.socket.is_read.clear()
+        self.socket.incoming.put_nowait(text)
+        await self.socket.is_read.wait()
+        return next((event for event in self.events[before:] if _is_direct_answer(event)), None)
 
     async def refused(self, kind, **fields):
         """The parameter that the error names."""
@@ -110,10 +148,13 @@ class WireClient:
     async def say(self, text, then_silence=1.5, encode=to_pcm16):
         voice = self.asr.voice(text, 0.25 * len(text.split())) if text else silence(0)
         audio = np.concatenate([voice, silence(round(then_silence * CALL_RATE))])
-        for at in range(0, len(audio), PACKET):
-            await asyncio.sleep(PACKET / CALL_RATE)
-            data = base64.b64encode(encode(audio[at : at + PACKET])).decode()
-            await self.send("input_audio_buffer.append", audio=data)
+        microphone = Microphone(hiss=False)
+        microphone.say(audio)
+
+        async def append(frame):
+            await self.send("input_audio_buffer.append", audio=base64.b64encode(encode(frame)).decode())
+
+        await microphone.run(append, len(audio))
 
     async def until(self, kind):
         """The next event of that kind after the last one that this returned."""
@@ -126,26 +167,27 @@ class WireClient:
     async def done(self):
         return (await self.until("response.done"))["response"]
 
-    async def _listen(self):
-        async for event in self.exchange.events():
-            self.events.append(json.loads(json.dumps(event, allow_nan=False)))
+
+def _is_direct_answer(event):
+    if event["type"] == "error":
+        return event["error"]["type"] == "invalid_request_error"
+    return event["type"].endswith(("updated", "cleared", "deleted", "retrieved", "truncated"))
 
 
 @asynccontextmanager
-async def wire_call(*overrides, llm=None, tts=None, preset=None, **engine_fields):
-    settings = load_settings(
-        overrides=["asr.partials=false", "turn.echo_guard=false", *overrides], environ={}
-    )
-    asr = FakeAsr()
-    engines = Engines(asr, llm or FakeLlm(), tts or FakeTts(), loudness_model, **engine_fields)
-    session = Session(engines, settings)
-    fields = None if preset is None else read_session(preset, settings, engines)
-    client = WireClient(session, RealtimeProtocol(session, settings, fields), asr)
-    listening = asyncio.create_task(client._listen())
-    await asyncio.sleep(0)
-    try:
-        yield client
-    finally:
-        await session.close()
-        await listening
-    assert not check_order(client.events), "every response ends"
+async def wire_call(*overrides, asr=None, llm=None, tts=None, preset=None, **options):
+    settings = settings_with(*overrides)
+    asr, llm, socket = asr or FakeAsr(), llm or FakeLlm(), MemorySocket()
+    async with scripted_engines(settings, asr, llm, tts or FakeTts(), **options) as engines:
+        fields = None if preset is None else read_session(preset, settings, engines)
+        transport = RealtimeTransport(socket, Admission(settings), fields)
+        session = Session(engines, settings, transport)
+        running = asyncio.create_task(run_call(session, transport))
+        await socket.is_read.wait()
+        await asyncio.sleep(0)
+        try:
+            yield WireClient(session, socket, settings, asr, llm)
+        finally:
+            await session.close()
+            await running
+    assert not check_order(socket.sent), "every response ends"

@@ -26,7 +26,7 @@ async def start(tmp_path, with_tools=None, *overrides):
 
 async def test_a_server_that_takes_tools_is_shown_them_once(tmp_path):
     engines, warnings, requests = await start(tmp_path, chat("Hello."))
-    assert engines.calls_tools and "clock" in engines.tools and not warnings
+    assert engines.llm.capabilities.calls_tools and "clock" in engines.tools and not warnings
     assert sum("tools" in request.body for request in requests) == 1
 
 
@@ -38,14 +38,14 @@ async def test_a_server_that_is_slow_to_read_the_tools_keeps_them(tmp_path):
 async def test_a_server_without_a_tool_parser_is_reported_and_gets_no_more_tools(tmp_path):
     engines, (warning,), _ = await start(tmp_path, refusal(400, '"auto" tool choice needs a parser'))
     assert "needs a parser" in warning and "--enable-auto-tool-choice" in warning
-    assert not engines.calls_tools and not engines.tools.specs
+    assert not engines.llm.capabilities.calls_tools and not engines.tools.specs
 
 
 async def test_an_embedded_model_without_tools_in_its_template_is_reported(tmp_path):
     model = ["llm.engine=embedded", f"llm.model={write_llama(tmp_path / 'tiny')}", f"models.dir={tmp_path}"]
     engines, (warning,), _ = await start(tmp_path, None, *model)
     assert "cannot call tools" in warning and "--config ollama" in warning
-    assert not engines.calls_tools and not engines.tools.specs
+    assert not engines.llm.capabilities.calls_tools and not engines.tools.specs
 
 
 @pytest.mark.parametrize(

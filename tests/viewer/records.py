@@ -58,8 +58,8 @@ def session_records():
 
 async def _call(*overrides, asr=0.1, llm=0.15, tts=0.1, round_trip_s=None, turn_model=None):
     engines = {"asr": FakeAsr(asr), "llm": FakeLlm(first_token=llm), "tts": FakeTts(tts)}
-    async with call("asr.partials=true", *overrides, **engines, turn_model=turn_model, seconds=30) as caller:
-        caller.round_trip_s = round_trip_s
+    async with call(*overrides, **engines, turn_model=turn_model) as caller:
+        caller.transport.round_trip = round_trip_s
         await caller.say("Tell me please", 1.2)
         await asyncio.sleep(0.2)
         await caller.say("what time is it?")

@@ -38,7 +38,7 @@ async def test_an_insecure_origin_or_a_missing_media_api_gets_the_rule_and_the_c
 
 async def test_a_wrong_key_a_busy_server_and_a_starting_one_are_told_apart():
     async with running_server(f"server.api_key={KEY}") as server, browsing() as page:
-        alert, board = page.get_by_role("alert"), server.admission
+        alert, admission = page.get_by_role("alert"), server.admission
 
         async def enter(key):
             await page.get_by_label("API key").fill(key)
@@ -48,15 +48,15 @@ async def test_a_wrong_key_a_busy_server_and_a_starting_one_are_told_apart():
         await expect(alert).to_contain_text("This server needs a key")
         await enter("wrong")
         await expect(alert).to_contain_text("That key was refused")
-        board.calls = board.max_calls
+        admission.calls = admission.max_calls
         await enter(KEY)
         await expect(alert).to_contain_text("The server is busy")
         assert await page.evaluate("tracks.every((track) => track.readyState === 'ended')")
 
-        assistant, board.assistant, board.calls = board.assistant, None, 0
+        assistant, admission.runtime, admission.calls = admission.runtime, None, 0
         await page.get_by_role("button", name="Try again").click()
         await expect(alert).to_contain_text("The server is starting")
-        board.assistant = assistant
+        admission.runtime = assistant
         await expect(page.locator("#announcer")).to_have_text("Connected")
         await expect(page.locator("#notice")).to_be_hidden()
 

@@ -7,16 +7,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from antiphon import events
 from antiphon.audio.files import read_speech
-from antiphon.audio.pcm import CALL_RATE, silence
-from antiphon.errors import AntiphonError, EngineError
+from antiphon.audio.pcm import CALL_RATE
+from antiphon.errors import AntiphonError
 from antiphon.ids import new_id
 from antiphon.messages import Message
 from antiphon_app import startup
-from antiphon_app.simulate.asking import Answer, Question, ask_aloud
+from antiphon_app.simulate.asking import Answer, Question, ask_aloud, first_answer
+from antiphon_app.simulate.caller import LoopbackCaller
 
 __all__ = ["Answer", "prepare"]
 
@@ -35,22 +33,8 @@ async def prepare(
 
 
 async def _ask_in_writing(runtime: startup.Runtime, text: str, aloud: bool) -> Answer:
-    session = runtime.new_session()
-    audio = [silence(0)]
-    try:
-        session.add_message(Message("user", text), new_id("item"))
-        session.reply(replace(session.options.reply, spoken=aloud))
-        reply = ""
-        async for event in session:
-            match event:
-                case events.ReplyAudio():
-                    audio.append(event.samples)
-                case events.ReplyEnded():
-                    reply = event.heard
-                case events.TurnFailed():
-                    raise EngineError(event.reason)
-                case events.TurnTraced():
-                    return Answer(text, reply.strip(), np.concatenate(audio), event.record)
-        raise EngineError("the call ended before its answer did")
-    finally:
-        await session.close()
+    caller = LoopbackCaller(runtime.new_session)
+    async with caller.calling(microphone=False):
+        caller.session.add_message(Message("user", text), new_id("item"))
+        caller.session.reply(replace(caller.session.options.reply, spoken=aloud))
+        return replace(await first_answer(caller), transcript=text)

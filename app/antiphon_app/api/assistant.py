@@ -63,8 +63,6 @@ class Assistant:
                 raise ConfigError(f"{stage}= takes an object with a {method}() method; see docs/library.md")
         self._own = OwnEngines(asr, llm, tts)
         self._replier: Replier | None = None
-        if llm is not None and not hasattr(llm, "speculate"):  # like a reply function, it has to opt in
-            self._replier = Replier.of(lambda messages, model: model(messages), speculate=False)
         self._tools: list[Tool] = []
         self._observers: list[Observer] = []
         self._starts = 0

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from antiphon.engines.protocols import Llm, Prefills, ToolSpec
+from antiphon.engines.protocols import Llm, ToolSpec
 from antiphon.engines.resilience.deadline import Deadline
 from antiphon.engines.resilience.failover import Candidate, Failover
 from antiphon.engines.resilience.resilient import ResilientLlm
@@ -58,7 +58,7 @@ class Replier:
     function: ReplyFunction
     speculate: bool
     uses_model: bool
-    llm: Llm | None = None
+    llm: ResilientLlm | None = None
 
     @classmethod
     def of(cls, function: ReplyFunction, speculate: bool) -> "Replier":
@@ -72,9 +72,10 @@ class Replier:
             raise ConfigError("a reply function takes (messages), or (messages, model) to use the model")
         return cls(function, speculate, uses_model=needed == 2)
 
-    def in_front_of(self, llm: Llm, faults: FaultSettings) -> Llm:
+    def in_front_of(self, llm: ResilientLlm, faults: FaultSettings) -> ResilientLlm:
         deadline = Deadline("reply", DEADLINES * faults.llm_deadline_s, "faults.llm_deadline_s")
-        return ResilientLlm(Failover(Candidate("reply", replace(self, llm=llm), deadline, repeatable=False)))
+        capabilities = replace(llm.capabilities, speculates=self.speculate, repeatable=False)
+        return ResilientLlm(Failover(Candidate("reply", replace(self, llm=llm), deadline, capabilities)))
 
     async def stream(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()
@@ -90,5 +91,5 @@ class Replier:
                 yield piece
 
     async def prefill(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> None:
-        if isinstance(self.llm, Prefills):
+        if self.llm:
             await self.llm.prefill(messages, tools)

@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 
 from antiphon_app.bench.figures import Figures, percentiles
 from antiphon_app.simulate.loudspeaker import Loudspeaker
-from antiphon_app.simulate.realtime_link import Target
+from antiphon_app.simulate.realtime_caller import Target, decode_audio
 from antiphon_app.terminal.dialling import dial
 from antiphon_app.terminal.errors import CallError
 
@@ -57,7 +57,7 @@ async def read_aloud(socket: ClientConnection, text: str, size: Size) -> Reading
                 speaker = Loudspeaker(rate)
             case {"type": "audio", "audio": str(audio)}:
                 arrivals.append(now())
-                speaker.play("", audio, arrivals[-1])
+                speaker.play("", decode_audio(audio), arrivals[-1])
             case {"type": "chunk"}:
                 chunks += 1
             case {"type": "error", "message": message}:

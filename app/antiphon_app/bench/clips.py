@@ -1,6 +1,5 @@
 """What the caller says: a folder of recordings, each with its words and the edges of its speech."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,6 @@ from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.errors import AudioError
 from antiphon.listen.vad.silero import Silero
 from antiphon_app.bench.speech_bounds import speech_bounds
-from antiphon_app.simulate.microphone import encode
 
 MANIFEST = "manifest.jsonl"
 SUFFIXES = ".wav .w64 .aif .aiff .au .caf .flac .mp3 .aac .ogg .oga .opus .mka .webm .m4a .mp4 .wma .amr"
@@ -22,7 +20,7 @@ SUFFIXES = ".wav .w64 .aif .aiff .au .caf .flac .mp3 .aac .ogg .oga .opus .mka .
 class Clip:
     name: str
     text: str | None
-    frames: Sequence[bytes]
+    audio: Samples
     start_s: float
     end_s: float
 
@@ -59,7 +57,7 @@ def make_clip(row: Row, audio: Samples) -> Clip:
         start, end = found[0] if start is None else start, found[1] if end is None else end
     if not 0 <= start < end <= len(audio) / CALL_RATE + 0.05:
         raise AudioError(f"{row.file} has no speech from {start:g} to {end:g} s; correct {MANIFEST}")
-    return Clip(row.file, row.text, encode(audio), start, end)
+    return Clip(row.file, row.text, audio, start, end)
 
 
 _silero = cache(Silero)

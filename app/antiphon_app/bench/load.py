@@ -12,7 +12,7 @@ from antiphon_app.bench.figures import Figures, ratio, summarise, summarise_barg
 from antiphon_app.bench.servers import read_gauges
 from antiphon_app.bench.turns import LONGEST_LISTEN_S, PATIENCE_S, MeasuredTurn, take_turn
 from antiphon_app.simulate.microphone import Lag
-from antiphon_app.simulate.realtime_link import Call, Target, place_call
+from antiphon_app.simulate.realtime_caller import RealtimeCaller, Target, place_call
 from antiphon_app.terminal.errors import CallError
 
 STAGGER_S = 8.0  # about one turn, so that callers are spread over all of its phases
@@ -24,7 +24,7 @@ MEGABYTE = 2**20
 
 
 async def converse(
-    call: Call, clips: Sequence[Clip], chance: random.Random, patience_s: float = PATIENCE_S
+    call: RealtimeCaller, clips: Sequence[Clip], chance: random.Random, patience_s: float = PATIENCE_S
 ) -> AsyncIterator[MeasuredTurn]:
     """Talks for as long as the call is open, and speaks over some of the replies."""
     offset = chance.randrange(INTERRUPT_EVERY)

@@ -20,7 +20,7 @@ from antiphon_app.bench.load import Load
 from antiphon_app.bench.questions import synthesise_clips
 from antiphon_app.bench.servers import STAGES, changed, is_loopback, start_server
 from antiphon_app.bench.single import Single, running_order
-from antiphon_app.simulate.realtime_link import Target
+from antiphon_app.simulate.realtime_caller import Target
 from antiphon_app.terminal.dialling import call_url
 
 EMBEDDED_STEPS = (1, 2, 3, 4, 6)
@@ -80,7 +80,7 @@ def plan_calls(args: Namespace, settings: Settings) -> Plan:
 def plan_load(args: Namespace, settings: Settings) -> Plan:
     if args.url and not is_loopback(call_url(args.url)):
         raise ConfigError("bench load calls only this machine; run it on the server's, with a loopback --url")
-    is_gateway = args.mock_engines or all(getattr(settings, stage).is_remote for stage in STAGES)
+    is_gateway = args.mock_engines or all(settings.engine_of(stage).provider.needs_url for stage in STAGES)
     calls = sorted(args.calls or (REMOTE_STEPS if is_gateway else EMBEDDED_STEPS))
     load = Load(_clips(args.recordings, settings, LOAD_RECORDINGS), calls, args.seconds)
     # The point is to find the limit, so the default one must not stand in the way.

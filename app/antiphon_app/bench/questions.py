@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack
 import numpy as np
 
 from antiphon.audio.pcm import CALL_RATE
+from antiphon.engines.loader import open_engine
 from antiphon.engines.runtime.opening import Resources
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.engines.runtime.store import ModelStore
-from antiphon.engines.tts.choice import open_tts
 from antiphon.errors import ConfigError
 from antiphon.settings import Settings
 from antiphon_app.bench.clips import Clip, Row, make_clip
@@ -62,7 +62,7 @@ async def synthesise_clips(settings: Settings, most: int | None = None) -> list[
     async with AsyncExitStack() as stack:
         resources = Resources(ModelStore(settings.models.dir), Scheduler(), stack)
         stack.callback(resources.scheduler.close)
-        voice = (await open_tts(settings.tts, resources)).engine
+        voice = (await open_engine(settings.tts, resources)).engine
         return [
             make_clip(Row(f"question {number}", text), np.pad(await synthesise(voice, text), MARGIN))
             for number, text in enumerate(QUESTIONS[language][:most], 1)

@@ -12,7 +12,7 @@ from yarl import URL
 
 from antiphon.errors import EngineError
 from antiphon.settings import Settings
-from antiphon_app.simulate.realtime_link import Target
+from antiphon_app.simulate.realtime_caller import Target
 from antiphon_app.terminal.own_server import own_server
 
 STAGES = ("asr", "llm", "tts")

@@ -10,7 +10,7 @@ from antiphon_app.bench.clips import Clip
 from antiphon_app.bench.figures import Figures, ratio, summarise, summarise_barge_in, summarise_lag
 from antiphon_app.bench.turns import MeasuredTurn, take_turn
 from antiphon_app.simulate.microphone import Lag
-from antiphon_app.simulate.realtime_link import Target, place_call
+from antiphon_app.simulate.realtime_caller import Target, place_call
 
 SETTLE_S = 1.0  # some servers build a pipeline for each call
 THINK_S = 0.3

@@ -6,8 +6,8 @@ from typing import Literal
 
 from antiphon_app.bench.clips import Clip
 from antiphon_app.simulate.loudspeaker import PlayedReply
-from antiphon_app.simulate.microphone import FRAME_S
-from antiphon_app.simulate.realtime_link import Call
+from antiphon_app.simulate.microphone import FRAME, FRAME_S
+from antiphon_app.simulate.realtime_caller import RealtimeCaller
 
 PATIENCE_S = 10.0
 LONGEST_LISTEN_S = 20.0
@@ -37,7 +37,11 @@ class MeasuredTurn:
 
 
 async def take_turn(
-    call: Call, clip: Clip, number: int, listen_s: float = LONGEST_LISTEN_S, patience_s: float = PATIENCE_S
+    call: RealtimeCaller,
+    clip: Clip,
+    number: int,
+    listen_s: float = LONGEST_LISTEN_S,
+    patience_s: float = PATIENCE_S,
 ) -> MeasuredTurn:
     """Returns once the reply is over or `listen_s` of it has played. Whatever is playing is spoken over."""
     speaker = call.loudspeaker
@@ -49,7 +53,8 @@ async def take_turn(
     call.captions.clear()
 
     skipped = max(0, int((clip.start_s - LEAD_IN_S) / FRAME_S)) if playing else 0
-    zero = call.microphone.say(clip.frames[skipped:]) - skipped * FRAME_S
+    call.microphone.hush()
+    zero = call.microphone.say(clip.audio[skipped * FRAME :], call.microphone.position) - skipped * FRAME_S
     began, ended = zero + clip.start_s, zero + clip.end_s
 
     def heard() -> list[float]:

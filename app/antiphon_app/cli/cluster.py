@@ -8,8 +8,8 @@ from importlib.util import find_spec
 
 import structlog
 
-from antiphon.engines.fetching import embedded_stages, fetch_embedded
 from antiphon.engines.runtime.store import ModelStore
+from antiphon.engines.specs import fetch_model
 from antiphon.errors import ConfigError
 from antiphon.settings import ServerSettings, Settings
 from antiphon_app.cluster.local_ray import local_ray
@@ -25,12 +25,13 @@ def run(args: Namespace, settings: Settings) -> None:
     scale = ReplicaScale.of(
         **{name: n for name in ReplicaScale.model_fields if (n := getattr(args, name)) is not None}
     )
-    stages = [stage for stage in embedded_stages(settings) if stage != "llm"]
+    stages = [stage for stage in ("asr", "tts") if settings.engine_of(stage).provider.fetch]
     if not stages:
         raise ConfigError("asr.engine and tts.engine both name other servers, so there is nothing to run")
     settings = settings.model_copy(update={"server": _checked(settings.server, args.allow_no_key)})
     # Here a missing model is one line; in a replica it would be a traceback, several times over.
-    fetch_embedded(settings, ModelStore(settings.models.dir), stages)
+    for stage in stages:
+        fetch_model(stage, settings, ModelStore(settings.models.dir))
     with suppress(KeyboardInterrupt), local_ray():
         from antiphon_app.cluster.running import deployed
 

@@ -2,10 +2,9 @@
 
 from argparse import Namespace
 
-from antiphon.engines.fetching import fetch_model, fetch_turn_model_if_any
 from antiphon.engines.resilience.failover import as_named
-from antiphon.engines.roster import Entry, roster
 from antiphon.engines.runtime.store import ModelStore
+from antiphon.engines.specs import EngineSpec, engine_specs, fetch_model, fetch_turn_model_if_any
 from antiphon.errors import AntiphonError, ModelError
 from antiphon.settings import Settings
 
@@ -13,9 +12,9 @@ from antiphon.settings import Settings
 def run(args: Namespace, settings: Settings) -> None:
     store = ModelStore(settings.models.dir)
     if args.action == "pull":
-        for entry in roster(settings):
-            if not entry.section.is_remote:
-                _pull(entry, store)
+        for spec in engine_specs(settings):
+            if spec.has_model_files:
+                _pull(spec, store)
         fetch_turn_model_if_any(settings, store, try_again=True)
     models = store.stored()
     print(f"In {store.root}:" if models else f"No models in {store.root}; run `antiphon models pull`.")
@@ -23,8 +22,8 @@ def run(args: Namespace, settings: Settings) -> None:
         print(f"{model.size / 1e6:7.0f} MB  {model.kind:<16} {model.name}")
 
 
-def _pull(entry: Entry, store: ModelStore) -> None:
+def _pull(spec: EngineSpec, store: ModelStore) -> None:
     try:
-        fetch_model(entry.stage, entry.settings, store)
+        fetch_model(spec.stage, spec.settings, store)
     except AntiphonError as error:
-        raise ModelError(as_named(entry.name, str(error))) from error
+        raise ModelError(as_named(spec.name, str(error))) from error

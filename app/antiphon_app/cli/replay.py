@@ -8,6 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from antiphon.audio.pcm import CALL_RATE, Samples
+from antiphon.dialog.rules import RULES
 from antiphon.settings import Settings, TraceSettings
 from antiphon.trace.record import Record
 from antiphon_app.replay.recording import Recording, find_journal, read_recording
@@ -26,13 +27,16 @@ def run(args: Namespace, settings: Settings) -> int:
 def _check(recording: Recording, as_json: bool) -> int:
     steps = list(redecide(recording))
     changed = [step for step in steps if not step.is_same]
+    has_other_rules = recording.rules != RULES
     if as_json:
         differences = [{"at_ms": s.step.at_ms, "recorded": s.step.effects, "now": s.effects} for s in changed]
-        print(json.dumps({"steps": len(steps), "differences": differences}))
+        print(json.dumps({"steps": len(steps), "differences": differences, "rules_changed": has_other_rules}))
     else:
         print(*(_describe(step) for step in steps if step.effects or not step.is_same), sep="\n")
         print(f"\n{len(steps) - len(changed)} of {len(steps)} decisions are as recorded.")
-    return 1 if changed else 0
+        if has_other_rules:
+            print("The turn-taking rules have changed since this call was recorded, so decisions may differ.")
+    return 1 if changed and not has_other_rules else 0
 
 
 def _describe(step: Redecided) -> str:
@@ -62,7 +66,7 @@ async def _rerun(microphone: Samples, settings: Settings) -> list[Record]:
     with tempfile.TemporaryDirectory() as scratch:
         traces = TraceSettings(dir=Path(scratch), record=True)
         async with start_runtime(settings.model_copy(update={"traces": traces})) as runtime:
-            return await rehear(runtime.new_session(), microphone)
+            return await rehear(runtime.new_session, microphone)
 
 
 def _summary(trace: Record | None) -> str:

@@ -22,8 +22,8 @@ def speech(args: dict[str, Any]) -> serve.Application:
 
 
 def application(stage: str, settings: Settings, scale: ReplicaScale) -> serve.Application:
-    section = getattr(settings, stage)
-    if section.is_remote:
+    section = settings.asr if stage == "asr" else settings.tts
+    if section.provider.needs_url:
         raise ConfigError(f"{stage}.engine names another server; the cluster runs embedded engines")
     # Falling back is the gateways' choice, and admitting requests is Ray's.
     admitting = settings.speech.model_copy(update={"max_requests": MOST_IN_A_REPLICA})

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from antiphon.audio.pcm import Samples
-from antiphon.engines.loader import load_recogniser, load_voice, open_resources, trouble_in
+from antiphon.engines.loader import load_asr, load_tts, open_resources, trouble_in
 from antiphon.engines.protocols import Transcript
 from antiphon.engines.runtime.job import Job, Urgency, current_job, working_on
 from antiphon.engines.runtime.opening import Resources
@@ -53,14 +53,14 @@ class _Replica:
 
 class TtsReplica(_Replica):
     async def _load(self, resources: Resources) -> ASGIApp:
-        service = SpeechService(await load_voice(self._settings, resources), self._settings, Urgency.UNDERRUN)
+        service = SpeechService(await load_tts(self._settings, resources), self._settings, Urgency.UNDERRUN)
         return OpenAiSpeech(lambda: service)
 
 
 class AsrReplica(_Replica):
     async def _load(self, resources: Resources) -> ASGIApp:
-        self._asr = await load_recogniser(self._settings, resources)
-        size: int = getattr(self._asr, "batch_size", 1)
+        self._asr = await load_asr(self._settings, resources)
+        size = self._asr.capabilities.batch_size
         self._batch.set_max_batch_size(min(size, MOST_IN_A_REPLICA))  # type: ignore[attr-defined]
         # A batch's requests end together and cannot be cancelled, so only an engine that gains gets one.
         return OpenAiTranscription(self._in_batch if size > 1 else self._asr.transcribe, self._settings.asr)

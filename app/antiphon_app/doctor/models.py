@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from antiphon.engines.fetching import fetch_model
 from antiphon.engines.resilience.failover import as_named
-from antiphon.engines.roster import roster
 from antiphon.engines.runtime.store import ModelStore
+from antiphon.engines.specs import engine_specs, fetch_model
 from antiphon.errors import AntiphonError, ModelError
 from antiphon.settings import Settings
 from antiphon_app.doctor.finding import Finding, Verdict
@@ -23,9 +22,9 @@ class _ReadOnlyStore(ModelStore):
 
 def check_models(settings: Settings) -> Iterator[Finding]:
     store = _ReadOnlyStore(settings.models.dir)
-    for entry in roster(settings):
-        if not entry.section.is_remote:
-            yield _check(entry.stage, entry.name, entry.settings, store)
+    for spec in engine_specs(settings):
+        if spec.has_model_files:
+            yield _check(spec.stage, spec.name, spec.settings, store)
     if settings.turn.model != "":
         finding = _check("turn", "turn", settings, store)
         if finding.verdict is Verdict.FAILED and settings.turn.model is None:

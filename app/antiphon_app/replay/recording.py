@@ -8,9 +8,8 @@ from pathlib import Path
 import structlog
 
 from antiphon.audio.pcm import CALL_RATE, Samples, from_pcm16
-from antiphon.call.tracing import JOURNAL_VERSION
 from antiphon.dialog.facts import Fact
-from antiphon.dialog.journal import decode_fact
+from antiphon.dialog.journal import VERSION, decode_fact
 from antiphon.errors import AntiphonError, AudioError
 from antiphon.trace.record import Record
 from antiphon.trace.store import RECORDINGS
@@ -30,6 +29,7 @@ class RecordedStep:
 @dataclass
 class Recording:
     journal: Path
+    rules: int = 1  # of turn-taking, when it was made
     steps: list[RecordedStep] = field(default_factory=list)
     traces: list[Record] = field(default_factory=list)
 
@@ -79,8 +79,9 @@ def read_recording(journal: Path) -> Recording:
 
 def _take(line: Record, recording: Recording) -> None:
     if "version" in line:
-        if line["version"] > JOURNAL_VERSION:
+        if line["version"] > VERSION:
             raise AntiphonError(f"{recording.journal} has format version {line['version']}; upgrade Antiphon")
+        recording.rules = int(line.get("rules", 1))
     elif "trace" in line:
         recording.traces.append(dict(line["trace"]))
     else:

@@ -1,8 +1,7 @@
 """The two ways to run a recording again."""
 
-import asyncio
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from antiphon import events
@@ -13,8 +12,9 @@ from antiphon.dialog.rules import step
 from antiphon.dialog.state import Dialog, Policy
 from antiphon.dialog.words import Words
 from antiphon.trace.record import Record
+from antiphon.transport.protocol import Transport
 from antiphon_app.replay.recording import RecordedStep, Recording
-from antiphon_app.simulate.asking import play_into
+from antiphon_app.simulate.caller import LoopbackCaller
 
 
 @dataclass(frozen=True)
@@ -41,20 +41,13 @@ def redecide(recording: Recording) -> Iterator[Redecided]:
         yield Redecided(recorded, state, list(map(encode, to_do)))
 
 
-async def rehear(session: Session, microphone: Samples) -> list[Record]:
-    """The traces of the user's audio, played in real time into `session`."""
-
-    async def speak() -> None:
-        try:
-            async for played in play_into(session, microphone):
-                if played > len(microphone) and session.is_idle:
-                    return
-        finally:
-            await session.close()
-
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(speak())
-        return [event.record async for event in session if isinstance(event, events.TurnTraced)]
+async def rehear(new_session: Callable[[Transport], Session], microphone: Samples) -> list[Record]:
+    """Plays the user's audio into a new call in real time, and returns that call's traces."""
+    caller = LoopbackCaller(new_session)
+    caller.microphone.say(microphone, at=0)
+    async with caller.calling():
+        await caller.until(lambda: caller.microphone.position > len(microphone) and caller.session.is_idle)
+    return [traced.record for traced in caller.seen(events.TurnTraced)]
 
 
 def side_by_side(before: list[Record], after: list[Record]) -> Iterator[tuple[Record | None, Record | None]]:

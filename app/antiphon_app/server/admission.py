@@ -5,23 +5,27 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
+import structlog
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from antiphon.engines.registry import STAGES
 from antiphon.engines.runtime.scheduler import cpu_quota
 from antiphon.settings import Settings
+from antiphon.transport.protocol import Reason
 from antiphon_app.server.limits import CHECK_EVERY_S, LIMITS
 from antiphon_app.server.refusals import BUSY, STARTING, STATUS_OF_REASON, STOPPING, UNHEALTHY, Refusal
 from antiphon_app.startup import Runtime
 
 # Measured: see docs/performance.md.
-CALLS_PER_CORE = {"embedded": 1.5, "remote": 15}
+CALLS_PER_CORE = {"local": 1.5, "remote": 15}
 CALLS_PER_PROCESS = 30  # they all share one event loop, so more cores do not raise this
 HANGING_UP_S = 0.3  # for the last events to go out, once the time is up
 
+log = structlog.get_logger()
 
-def default_max_calls(settings: Settings, cores: int) -> int:
-    is_remote = all(stage.is_remote for stage in (settings.asr, settings.llm, settings.tts))
-    return min(int(CALLS_PER_CORE["remote" if is_remote else "embedded"] * cores), CALLS_PER_PROCESS)
+
+def default_max_calls(has_local_engine: bool, cores: int) -> int:
+    return min(int(CALLS_PER_CORE["local" if has_local_engine else "remote"] * cores), CALLS_PER_PROCESS)
 
 
 @dataclass
@@ -34,10 +38,16 @@ class Admission:
     # From zero, or a rate would miss the first of each.
     refusals: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(STATUS_OF_REASON, 0)))
     limits_reached: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(LIMITS, 0)))
-    max_calls: int = field(init=False)
+    cores: int = field(default_factory=cpu_quota)
 
-    def __post_init__(self) -> None:
-        self.max_calls = self.settings.server.max_calls or default_max_calls(self.settings, cpu_quota())
+    @property
+    def max_calls(self) -> int:
+        """Until the engines are loaded, the settings are all that tells whether they are local."""
+        if self.runtime:
+            has_local_engine = self.runtime.engines.any_is_local
+        else:
+            has_local_engine = not all(self.settings.engine_of(stage).provider.needs_url for stage in STAGES)
+        return self.settings.server.max_calls or default_max_calls(has_local_engine, self.cores)
 
     @property
     def is_draining(self) -> bool:
@@ -60,6 +70,11 @@ class Admission:
 
     def count(self, refusal: Refusal) -> None:
         self.refusals[refusal.reason] += 1
+
+    def limit_reached(self, reason: Reason) -> None:
+        if reason.code in LIMITS:
+            self.limits_reached[reason.code] += 1
+            log.info("limit reached", limit=reason.code)
 
     def counted(self, app: ASGIApp) -> ASGIApp:
         async def run(scope: Scope, receive: Receive, send: Send) -> None:

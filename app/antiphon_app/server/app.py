@@ -16,11 +16,12 @@ from antiphon_app.server.admission import Admission
 from antiphon_app.server.auth.access import Access, Guard
 from antiphon_app.server.auth.client_secrets import Grant
 from antiphon_app.server.auth.minting import minting_route
+from antiphon_app.server.call_runner import run_call
 from antiphon_app.server.refusals import bad_request
 from antiphon_app.server.speech.routes import speech_routes
 from antiphon_app.transports.realtime.client_events import SessionFields
 from antiphon_app.transports.realtime.session_config import read_session
-from antiphon_app.transports.realtime.transport import Connection
+from antiphon_app.transports.realtime.transport import RealtimeTransport
 from antiphon_app.viewer.routes import viewer_routes
 from antiphon_app.web.routes import web_routes
 
@@ -89,13 +90,10 @@ def _call_routes(admission: Admission, access: Access) -> list[BaseRoute]:
             admission.count(refusal)
             await socket.send_denial_response(refusal.response())
             return
-        preset = preset_of(grant := access.grant(socket))
-        admission.calls += 1
-        try:
-            await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
-            await Connection(socket, admission, preset, grant.max_call_s if grant else None).run()
-        finally:
-            admission.calls -= 1
+        assert admission.runtime
+        transport = RealtimeTransport(socket, admission, preset_of(grant := access.grant(socket)))
+        session = admission.runtime.new_session(transport)
+        await run_call(session, transport, admission, grant.max_call_s if grant else None)
 
     return [
         WebSocketRoute("/v1/realtime", realtime),

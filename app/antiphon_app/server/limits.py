@@ -1,9 +1,9 @@
 """What one call may take. Each limit ends or slows only the call that reaches it."""
 
 import math
-from dataclasses import dataclass
 
 from antiphon.settings import ServerSettings
+from antiphon.transport.protocol import Reason
 
 LONGEST_MESSAGE = 16 * 2**20  # the protocol allows 15 MiB of audio in one event
 LONGEST_BURST_S = 360  # of audio: a little more than such an event holds
@@ -15,31 +15,23 @@ LAST_REPLY_S = 5  # how long a turn may outlast the call's length
 BETWEEN_TURNS_S = 0.3  # a shorter quiet may be a client that is about to ask for its answer
 CHECK_EVERY_S = 0.15
 
-POLICY_VIOLATION, SERVICE_RESTART = 1008, 1012  # WebSocket close codes
-
-
-@dataclass(frozen=True)
-class Limit:
-    code: str
-    message: str
-    close_code: int = POLICY_VIOLATION
-
-
-TOO_LARGE = Limit(
+TOO_LARGE = Reason(
     "message_too_large",
     f"A message may be {LONGEST_MESSAGE // 2**20} MiB, so that one was ignored. Send it in smaller pieces.",
 )
-TOO_FAST = Limit(
+TOO_FAST = Reason(
     "audio_rate_limit",
     f"After a burst of {LONGEST_BURST_S} s, audio is read at {FASTEST_AUDIO} times real time. None is lost.",
 )
-UNREAD = Limit(
+UNREAD = Reason(
     "output_limit",
     f"The call was ended with {MOST_UNREAD // 2**20} MiB of events unread. Read them as they come.",
 )
-IDLE = Limit("idle_limit", "The call was ended because nobody had spoken for as long as server.max_idle_s.")
-TOO_LONG = Limit("call_length_limit", "The call was ended because it had lasted as long as max_call_s.")
-STOPPING = Limit("server_stopping", "The call was ended because the server is stopping.", SERVICE_RESTART)
+IDLE = Reason("idle_limit", "The call was ended because nobody had spoken for as long as server.max_idle_s.")
+TOO_LONG = Reason("call_length_limit", "The call was ended because it had lasted as long as max_call_s.")
+STOPPING = Reason(
+    "server_stopping", "The call was ended because the server is stopping.", is_servers_doing=True
+)
 LIMITS = tuple(limit.code for limit in (TOO_LARGE, TOO_FAST, UNREAD, IDLE, TOO_LONG, STOPPING))
 
 
@@ -49,17 +41,20 @@ class Deadlines:
     def __init__(self, settings: ServerSettings, max_call_s: float | None, now: float) -> None:
         self._ends_at = now + min(settings.max_call_s or math.inf, max_call_s or math.inf)
         self._max_idle_s = settings.max_idle_s or math.inf
-        self.active_at = now
+        self._active_at = now
 
-    def passed(self, now: float, is_in_turn: bool, server_closes_at: float) -> Limit | None:
+    def mark_active(self, now: float) -> None:
+        self._active_at = now
+
+    def passed(self, now: float, is_in_turn: bool, server_closes_at: float) -> Reason | None:
         if is_in_turn:
-            self.active_at = now
-        is_quiet = now - self.active_at >= BETWEEN_TURNS_S
+            self._active_at = now
+        is_quiet = now - self._active_at >= BETWEEN_TURNS_S
         if now >= self._ends_at + (0 if is_quiet else LAST_REPLY_S):
             return TOO_LONG
         if now >= server_closes_at - (LAST_TURN_S if is_quiet else 0):
             return STOPPING
-        return IDLE if now - self.active_at >= self._max_idle_s else None
+        return IDLE if now - self._active_at >= self._max_idle_s else None
 
 
 class AudioRate:

@@ -1,8 +1,5 @@
 """Plays a recording into a session as a microphone would, and collects the answer."""
 
-import asyncio
-import itertools
-from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
@@ -11,7 +8,6 @@ import numpy as np
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples, silence
 from antiphon.audio.resample import resample
-from antiphon.call.session import Session
 from antiphon.engines.protocols import Tts
 from antiphon.errors import AudioError, EngineError
 from antiphon.listen.audio_input import AudioInput
@@ -19,9 +15,9 @@ from antiphon.listen.clock import InputClock
 from antiphon.listen.vad.detector import VoiceDetector
 from antiphon.listen.vad.silero import Silero
 from antiphon.trace.record import Record
+from antiphon_app.simulate.caller import LoopbackCaller
 from antiphon_app.startup import Runtime
 
-PACKET = CALL_RATE // 50
 ENDLESS_MS = 10**9
 
 
@@ -31,8 +27,8 @@ class Question:
     def __init__(self, audio: Samples, name: str) -> None:
         self.audio = audio
         self._name = name
-        ear = AudioInput(VoiceDetector(Silero().stream()), None, InputClock(0))
-        ends = [voiced.end for voiced in ear.hear(np.pad(audio, (0, CALL_RATE)), 0) if voiced]
+        heard = AudioInput(VoiceDetector(Silero().stream()), None, InputClock(0))
+        ends = [voiced.end for voiced in heard.hear(np.pad(audio, (0, CALL_RATE)), 0) if voiced]
         if not ends:
             raise self.no_speech()
         self.speech_end = ends[-1] * CALL_RATE // LISTEN_RATE
@@ -62,41 +58,27 @@ async def ask_aloud(runtime: Runtime, question: Question) -> Answer:
     turn = runtime.settings.turn.model_copy(update={"max_length_s": len(question.audio) / CALL_RATE + 60})
     llm = runtime.settings.llm.model_copy(update={"greeting": ""})
     settings = runtime.settings.model_copy(update={"turn": turn, "llm": llm})
-    session = replace(runtime, settings=settings).new_session()
-    microphone = asyncio.create_task(_speak(session, question))
-    audio = [silence(0)]
-    try:
-        async for event in session:
-            match event:
-                case events.ReplyAudio():
-                    audio.append(event.samples)
-                case events.TurnFailed():
-                    raise EngineError(event.reason)
-                case events.TurnTraced(record=record) if record["transcript"]:
-                    return Answer(record["transcript"], record["reply"] or "", np.concatenate(audio), record)
-                case events.TurnTraced():
-                    break
-        raise question.no_speech()
-    finally:
-        microphone.cancel()
-        await session.close()
-
-
-async def _speak(session: Session, question: Question) -> None:
-    usual = session.options
+    caller = LoopbackCaller(replace(runtime, settings=settings).new_session)
+    session, usual = caller.session, caller.session.options
     patient = usual.turn.model_copy(update={"min_wait_ms": ENDLESS_MS, "max_wait_ms": ENDLESS_MS})
     session.configure(replace(usual, turn=patient))
-    async for played in play_into(session, question.audio):
-        if played > question.speech_end and session.options is not usual:
-            session.configure(usual)
+    caller.microphone.say(question.audio, at=0)
+    async with caller.calling():
+        await caller.until(lambda: caller.microphone.position > question.speech_end)
+        session.configure(usual)
+        answer = await first_answer(caller)
+    if not answer.transcript:
+        raise question.no_speech()
+    return answer
 
 
-async def play_into(session: Session, audio: Samples) -> AsyncIterator[int]:
-    """Plays `audio` at its own pace, and then silence without end. Yields the samples played so far."""
-    loop = asyncio.get_running_loop()
-    began = loop.time()
-    for at in itertools.count(0, PACKET):
-        await asyncio.sleep(began + (at + PACKET) / CALL_RATE - loop.time())
-        packet = audio[at : at + PACKET]
-        await session.hear(np.pad(packet, (0, PACKET - len(packet))))
-        yield at + PACKET
+async def first_answer(caller: LoopbackCaller) -> Answer:
+    """Waits for the call's first turn to end. Raises if it failed."""
+    await caller.until(lambda: caller.seen(events.TurnTraced))
+    if failures := caller.seen(events.TurnFailed):
+        raise EngineError(failures[0].reason)
+    if reason := caller.transport.reason:
+        raise EngineError(reason.message)
+    record = caller.seen(events.TurnTraced)[0].record
+    audio = np.concatenate([silence(0), *(sent.samples for sent in caller.seen(events.ReplyAudio))])
+    return Answer(record["transcript"] or "", record["reply"] or "", audio, record)

@@ -1,15 +1,13 @@
-"""A microphone that is always open. Its messages are encoded beforehand, so a caller costs almost nothing."""
+"""A simulated microphone, which is open for as long as it runs."""
 
 import asyncio
-import base64
-import itertools
-from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable
 from functools import cache
 
 import numpy as np
 
-from antiphon.audio.pcm import CALL_RATE, Samples, silence, to_pcm16
+from antiphon.audio.pcm import CALL_RATE, Samples, silence
 
 FRAME_S = 0.02
 FRAME = round(FRAME_S * CALL_RATE)
@@ -18,40 +16,45 @@ HISS_DB = -66  # no real microphone gives digital silence
 Lag = Counter[int]  # how many frames left how many milliseconds late
 
 
-def encode(audio: Samples) -> list[bytes]:
-    """One append event for each frame."""
-    padded = np.pad(audio, (0, -len(audio) % FRAME))
-    hiss = np.random.default_rng(0).normal(0, 10 ** (HISS_DB / 20), len(padded)).astype(np.float32)
-    return [
-        b'{"type":"input_audio_buffer.append","audio":"%s"}' % base64.b64encode(to_pcm16(frame))
-        for frame in (padded + hiss).reshape(-1, FRAME)
-    ]
+class Microphone:
+    def __init__(self, hiss: bool = True, lag: Lag | None = None) -> None:
+        self.position = 0  # samples sent
+        self.room: Callable[[int], Samples] | None = None  # what else is in the frame that starts at a sample
+        self.delay: Callable[[], float] = lambda: 0  # of the next frame, on its way to the server
+        self._hiss = _hiss() if hiss else silence(FRAME)
+        self._lag = Counter() if lag is None else lag
+        self._sounds: list[tuple[int, Samples]] = []  # each with its first sample's position
+        self._now = asyncio.get_running_loop().time
+        self.opened_at = self._now()
+
+    def say(self, audio: Samples, at: int | None = None) -> float:
+        """Mixes `audio` in from now, or from the sample `at`. Returns the time of its first sample."""
+        at = round((self._now() - self.opened_at) * CALL_RATE) if at is None else at
+        self._sounds.append((at, audio))
+        return self.opened_at + at / CALL_RATE
+
+    def hush(self) -> None:
+        self._sounds.clear()
+
+    async def run(self, send: Callable[[Samples], Awaitable[None]], until: int | None = None) -> None:
+        """Sends each frame once its last sample has been spoken, as a sound card would."""
+        while until is None or self.position < until:
+            due = self.opened_at + (self.position + FRAME) / CALL_RATE + self.delay()
+            if (early_s := due - self._now()) > 0:  # a backlog behind a full socket is not our lag
+                await asyncio.sleep(early_s)
+                self._lag[round(1000 * (self._now() - due))] += 1
+            await send(self.next_frame())
+
+    def next_frame(self) -> Samples:
+        start, self.position = self.position, self.position + FRAME
+        frame = self._hiss[start % len(self._hiss) :][:FRAME].copy()
+        self._sounds = [(at, audio) for at, audio in self._sounds if at + len(audio) > start]
+        for at, audio in self._sounds:
+            part = audio[max(start - at, 0) : max(self.position - at, 0)]
+            frame[max(at - start, 0) :][: len(part)] += part
+        return frame + self.room(start) if self.room else frame
 
 
 @cache
-def _quiet_room() -> list[bytes]:
-    return encode(silence(2 * CALL_RATE))
-
-
-class Microphone:
-    def __init__(self, lag: Lag) -> None:
-        self._lag = lag
-        self._quiet = itertools.cycle(_quiet_room())
-        self._speech: deque[bytes] = deque()
-        self._loop = asyncio.get_running_loop()
-        self._frame_began = self._loop.time()
-
-    def say(self, frames: Sequence[bytes]) -> float:
-        """Returns the time of their first sample."""
-        self._speech = deque(frames)
-        return self._frame_began
-
-    async def run(self, send: Callable[[bytes], Awaitable[None]]) -> None:
-        """Each frame leaves once its last sample has been spoken, as it would from a sound card."""
-        while True:
-            due = self._frame_began + FRAME_S
-            if (early_s := due - self._loop.time()) > 0:  # a backlog behind a full socket is not our lag
-                await asyncio.sleep(early_s)
-                self._lag[round(1000 * (self._loop.time() - due))] += 1
-            self._frame_began = due
-            await send(self._speech.popleft() if self._speech else next(self._quiet))
+def _hiss() -> Samples:
+    return np.random.default_rng(0).normal(0, 10 ** (HISS_DB / 20), 10 * CALL_RATE).astype(np.float32)

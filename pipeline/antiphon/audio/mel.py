@@ -1,7 +1,6 @@
 """Whisper's log-mel features, for a window no longer than the speech needs."""
 
 import numpy as np
-from faster_whisper.feature_extractor import FeatureExtractor
 from numpy.typing import NDArray
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
@@ -14,9 +13,20 @@ _FFT = 400
 _HANN = np.hanning(_FFT + 1)[:-1].astype(np.float32)
 
 
+def mel_filters(bands: int) -> NDArray[np.float32]:
+    """Triangles of equal area on Slaney's scale, which is linear up to 1 kHz and logarithmic above."""
+    knee_hz, knee_mel, log_step = 1000, 15, np.log(6.4) / 27
+    mels = np.linspace(0, knee_mel + np.log(LISTEN_RATE / 2 / knee_hz) / log_step, bands + 2)
+    edges = knee_hz * np.where(mels < knee_mel, mels / knee_mel, np.exp(log_step * (mels - knee_mel)))
+    low, peak, high = edges[:-2, None], edges[1:-1, None], edges[2:, None]
+    hz = np.fft.rfftfreq(_FFT, 1 / LISTEN_RATE)
+    triangles = np.minimum((hz - low) / (peak - low), (high - hz) / (high - peak)).clip(0)
+    return np.asarray(triangles * 2 / (high - low), np.float32)
+
+
 class LogMel:
     def __init__(self, bands: int) -> None:
-        filters = FeatureExtractor.get_mel_filters(LISTEN_RATE, _FFT, bands).astype(np.float32)
+        filters = mel_filters(bands)
         # Each filter covers a few bins. Summing only those keeps BLAS, whose threads would spin on
         # the other engines' cores, out of the way.
         band, self._bins = np.nonzero(filters)

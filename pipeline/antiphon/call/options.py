@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
+from antiphon.call.engines import Engines
+from antiphon.dialog.endpointer import Endpointing
 from antiphon.dialog.state import Policy
 from antiphon.dialog.words import words_for
-from antiphon.engines.loader import Engines
 from antiphon.engines.protocols import ToolSpec
 from antiphon.engines.runtime.job import Voicing
-from antiphon.listen.listener import RecognitionConfig
 from antiphon.messages import Message
 from antiphon.settings import Settings, TurnSettings
 
@@ -42,7 +43,10 @@ class CallOptions:
     auto_reply: bool = True
     interruptible: bool = True
     idle_s: float | None = None
-    cooperative: bool = False  # the client pauses by event, and reports its playback
+
+    @classmethod
+    def at_start(cls, settings: Settings) -> Self:
+        return cls(ReplyOptions(settings.llm.system_prompt), settings.turn)
 
 
 def policy_for(settings: Settings, engines: Engines, options: CallOptions) -> Policy:
@@ -51,23 +55,10 @@ def policy_for(settings: Settings, engines: Engines, options: CallOptions) -> Po
     return Policy(
         words_for(language, **replacements),
         auto_reply=options.auto_reply and options.detects_turns,
-        # A user's own function may act as it writes, so it says whether its work can be thrown away.
-        speculate=turn.speculate and getattr(engines.llm, "speculate", True),
+        speculate=turn.speculate and engines.llm.capabilities.speculates,
         reprompt=bool(turn.reprompt),
         apologises=bool(settings.faults.apology),
         interruptible=options.interruptible,
         idle_s=options.idle_s if options.auto_reply and options.detects_turns else None,
-    )
-
-
-def hearing_for(call_id: str, settings: Settings, engines: Engines) -> RecognitionConfig:
-    return RecognitionConfig(
-        call_id,
-        engines.asr,
-        engines.turn_model,
-        partials=not settings.asr.is_remote if settings.asr.partials is None else settings.asr.partials,
-        speculates=settings.turn.speculate,
-        has_own_asr=not settings.asr.is_remote,
-        is_loaded=engines.is_loaded,
-        longest_turn_s=settings.turn.max_length_s,
+        endpointing=Endpointing.of(turn, engines.turn_model is not None) if options.detects_turns else None,
     )

@@ -1,94 +1,75 @@
-"""One call. It passes facts to turn-taking and carries out the effects; it decides nothing itself."""
+"""One call: commands come in, facts go to `step`, and its effects are carried out. It decides nothing."""
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import assert_never
 
 from antiphon.audio.echo import EchoGuard
 from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.call.audio_output import AudioOutput
-from antiphon.call.options import CallOptions, ReplyOptions, hearing_for, policy_for
-from antiphon.call.response.generation import Conversation
-from antiphon.call.response.response import ResponseContext
+from antiphon.call.context import CallContext
+from antiphon.call.engines import Engines
+from antiphon.call.options import CallOptions, ReplyOptions, policy_for
 from antiphon.call.response.responses import Responses
-from antiphon.call.response.spoken_item import Voice
 from antiphon.call.tool_runs import ToolRuns
 from antiphon.call.tracing import Tracing
 from antiphon.call.user_turns import UserTurns
-from antiphon.conversation.items import Items
+from antiphon.conversation.items import Item
 from antiphon.dialog import effects, facts
-from antiphon.dialog.endpointer import Endpointer
 from antiphon.dialog.machines import Outcome
 from antiphon.dialog.rules import step
 from antiphon.dialog.state import Dialog
-from antiphon.engines.loader import Engines
-from antiphon.errors import RequestError
-from antiphon.events import Event
-from antiphon.ids import new_id, request_id
+from antiphon.errors import RequestError, describe
+from antiphon.events import Event, MessageAdded
 from antiphon.listen.audio_input import AudioInput
 from antiphon.listen.clock import InputClock
 from antiphon.listen.listener import Listener
 from antiphon.listen.vad.detector import VoiceDetector
 from antiphon.messages import Message
 from antiphon.settings import Settings
-from antiphon.tasks import Signal, Tasks
+from antiphon.tasks import Signal
 from antiphon.trace.store import TraceStore
+from antiphon.transport.protocol import Reason, Transport
 
 GREETING_DELAY_S = 0.2  # for the client's first messages, which choose the voice and the audio format
 
 
 class Session:
-    """Call its methods with what the user does, and iterate over it for what happens."""
+    """Call its methods with what the user does. What happens goes to the transport and the watchers."""
 
     def __init__(
-        self,
-        engines: Engines,
-        settings: Settings,
-        traces: TraceStore | None = None,
-        round_trip_s: Callable[[], float | None] = lambda: None,
+        self, engines: Engines, settings: Settings, transport: Transport, traces: TraceStore | None = None
     ) -> None:
-        self.id = new_id("call")
-        self.options = CallOptions(ReplyOptions(settings.llm.system_prompt), settings.turn)
-        self.engines = engines
+        options = CallOptions.at_start(settings)
+        call = self._call = CallContext(settings, engines, options, self._tell, self._emit)
+        self.id, self.engines = call.id, engines
         self.watchers: list[Callable[[Event | None], None]] = []  # told each event, and None at the end
-        self._settings = settings
-        self._dialog = Dialog(policy_for(settings, engines, self.options))
+        self._transport = transport
+        self._dialog = Dialog(policy_for(settings, engines, options))
         self._facts: deque[facts.Fact] = deque()
         self._stepped = Signal()
-        self._events: asyncio.Queue[Event | None] = asyncio.Queue()
-        self._tasks = Tasks()
-        self._closed = self._has_new_result = False
-        self._loop = asyncio.get_running_loop()
+        self._failure: Reason | None = None
+        self._is_closed = self._has_new_result = False
 
-        clock, guard = InputClock(self._loop.time()), EchoGuard() if settings.turn.echo_guard else None
-        self._tracing = Tracing(self.id, settings, engines, traces, clock, self._emit)
-        ear = AudioInput(VoiceDetector(engines.speech_probability()), guard, clock, self._tracing.recorder)
-        self._line = AudioOutput(ear, self._emit, round_trip_s)
-        conversation = Conversation(engines, settings.llm)
-        self._history = conversation.history
-        self._tools = ToolRuns(engines.tools, self._history, self._tasks, self._emit, self._tell)
-        shop = ResponseContext(conversation, self._tools, Voice(engines.tts, settings), self._line)
-        self._replies = Responses(self.id, settings, shop, self._tasks, self._tell)
-        self.items = Items(self._history, self._tools, self._emit)
+        clock = InputClock(asyncio.get_running_loop().time())
+        self._tracing = Tracing(call, traces, clock)
+        guard = EchoGuard() if settings.turn.echo_guard else None
+        heard = AudioInput(VoiceDetector(engines.speech_probability()), guard, clock, self._tracing.recorder)
+        self._tools = ToolRuns(call)
+        self._responses = Responses(call, self._tools, AudioOutput(transport, heard))
         self._listener = Listener(
-            ear,
-            hearing_for(self.id, settings, engines),
-            Endpointer(settings.turn, self._dialog.policy.words),
-            self._tasks,
-            self._tell,
-            self._heard_so_far,
-            self._replies.backdrop,
+            heard, call.recognition_config(), call.tasks, call.tell, self._responses.backdrop
         )
-        self._turns: UserTurns = UserTurns(self._tracing, self._listener, self._history, self._emit)
-        self.configure(self.options)  # so that a recording starts with the policy
+        self._turns = UserTurns(call, self._tracing, self._listener)
+        self.configure(options)  # so that a recording starts with the policy
         if settings.llm.greeting:
-            self._tasks.spawn(self._greet())
+            call.tasks.call_later(GREETING_DELAY_S, self._greet)
 
-    async def __aiter__(self) -> AsyncIterator[Event]:
-        while (event := await self._events.get()) is not None:
-            yield event
+    @property
+    def options(self) -> CallOptions:
+        return self._call.options
 
     @property
     def is_idle(self) -> bool:
@@ -100,63 +81,69 @@ class Session:
     @property
     def replying(self) -> str | None:
         """The id of the reply under way."""
-        return self._replies.work.id if self._dialog.is_replying else None
+        return self._responses.live.id if self._dialog.is_replying else None
 
-    @property
-    def backlog(self) -> int:
-        """How many events wait to be read."""
-        return self._events.qsize()
+    def item(self, item_id: str, param: str = "item_id") -> Item:
+        return self._call.history.visible(item_id, param)
 
-    async def hear(self, samples: Samples) -> None:
-        """Take the microphone's next samples, at 24 kHz."""
-        await self._listener.hear(samples)
+    async def hear(self, samples: Samples, received_at: float | None = None) -> None:
+        """Takes the microphone's next samples, at 24 kHz. `received_at` is on the event loop's clock."""
+        if not self._dialog.hung_up:
+            await self._listener.hear(samples, received_at)
 
-    def rest(self, seconds: float) -> bool:
+    def may_delay_input(self, seconds: float) -> bool:
         """Whether nothing is going on, so that the next `seconds` of audio may come all at once."""
-        return self.is_idle and not self._tools.is_waiting and self._listener.rest(seconds)
+        is_quiet = self.is_idle and self.options.detects_turns and not self._tools.is_waiting
+        return is_quiet and self._listener.may_delay_input(seconds)
 
     def commit(self) -> None:
-        """End the user's turn now, as when a push-to-talk key is let go. `reply` asks for the answer."""
+        """Ends the user's turn now, as when a push-to-talk key is let go. `reply` asks for the answer."""
         if not self._listener.has_audio:
             raise RequestError("input_audio_buffer_commit_empty", "There is no audio to commit.")
         self._has_new_result = False
         self._tell(facts.CommitRequested())
 
     def clear(self) -> None:
-        """Forget the audio that has not been committed."""
+        """Forgets the audio that has not been committed."""
         self._tell(facts.ClearRequested())
         self._listener.clear()
 
     def add_message(self, message: Message, item_id: str, after: str | None = None) -> None:
-        self.items.add(item_id, message, after)
+        history = self._call.history
+        history.insert(item_id, message, after)
+        if message.answers:
+            self._tools.client_answered(message.answers, message.text)
+        self._emit(MessageAdded(item_id, history.before(item_id), message))
         if message.role != "system":
             self._has_new_result = message.role == "tool"
         self._context_changed()
 
     def delete(self, item_id: str) -> None:
-        self.items.delete(item_id)
+        self._call.history.delete(item_id)
         self._context_changed()
 
     def reply(self, options: ReplyOptions | None = None) -> None:
-        """Answer the conversation as it stands. That interrupts a reply that was written for an older one.
+        """Answers the conversation as it stands. That interrupts a reply that was written for an older one.
 
         After a tool's result it interrupts nobody: the client cannot know that the floor is free.
         """
+        if self._dialog.hung_up:
+            return
         if options and not (options.in_history or options.spoken):
-            self._replies.begin_aside(options)
+            self._responses.begin_out_of_band(options)
             return
         waits = self._has_new_result and (options is None or options.continues_conversation)
         if not (waits or self._dialog.can_reply):
             raise RequestError("conversation_already_has_active_response", "A response is in progress.")
         self._has_new_result = False
-        if (asked := None if options == self.options.reply else options) != self._replies.asked:
-            self._replies.asked = asked
+        if (asked := None if options == self.options.reply else options) != self._responses.next_options:
+            self._responses.next_options = asked
             self._context_changed()
         self._tell(facts.ReplyOwed("request") if waits else facts.ReplyRequested())
 
     def cancel(self, reply_id: str | None = None) -> None:
-        if reply_id in self._replies.asides:
-            self._replies.end_aside(reply_id, Outcome.CANCELLED)
+        if reply_id in self._responses.out_of_band:
+            self._responses.end_out_of_band(reply_id, Outcome.CANCELLED)
         elif reply_id and reply_id != self.replying:
             raise RequestError("response_cancel_not_active", "That response is over.", "response_id")
         elif self._dialog.can_cancel:
@@ -165,55 +152,54 @@ class Session:
             raise RequestError("response_cancel_not_active", "There is no response to cancel.")
 
     def truncate(self, item_id: str, audio_end_ms: int) -> None:
-        """The client stopped playing a reply at `audio_end_ms`."""
-        self._replies.truncate(item_id, audio_end_ms)
-        if (part := self._replies.playing) and part.item_id == item_id:
+        """Takes the client's word that it stopped playing a reply at `audio_end_ms`."""
+        has_changed = self._responses.truncate(item_id, audio_end_ms)
+        if (item := self._responses.playing) and item.id == item_id:
             self._tell(facts.CancelRequested())
-        self._context_changed()
+        if has_changed:
+            self._context_changed()
 
     def report_playback(self, item_id: str, played_ms: float, underruns: int) -> None:
-        """A report that was on its way when its reply ended is ignored."""
-        if (part := self._replies.playing) and part.item_id == item_id:
-            part.played(round(played_ms * CALL_RATE / 1000), underruns)
+        """Takes the client's word for how far it has played. A report on a reply that is over is ignored."""
+        item = self._responses.playing
+        if item and item.id == item_id and self._transport.capabilities.reports_playback:
+            item.played(round(played_ms * CALL_RATE / 1000), underruns)
 
     def configure(self, options: CallOptions) -> None:
-        self.options = options
-        self._replies.options = options.reply
-        self._tracing.turn_settings = options.turn
-        self._line.cooperative = options.cooperative
-        self._listener.detects_turns = options.detects_turns
-        self._listener.endpointer = Endpointer(options.turn, self._dialog.policy.words)
-        self._tell(facts.ContextChanged(policy_for(self._settings, self.engines, options)))
+        self._call.options = options
+        self._tell(facts.ContextChanged(policy_for(self._call.settings, self.engines, options)))
+
+    async def ended(self) -> Reason | None:
+        """Returns when the call has ended from this side, with the reason if it failed."""
+        await self._stepped.until(lambda: self._dialog.hung_up)
+        return self._failure
 
     async def close(self, drain_s: float = 0) -> None:
-        """End the call, after giving a reply up to `drain_s` to be heard to its end."""
+        """Ends the call, after giving a reply up to `drain_s` to be heard to its end."""
         with suppress(TimeoutError):
             async with asyncio.timeout(drain_s):
                 await self._stepped.until(lambda: not self._dialog.is_replying)
-        if self._closed:
+        if self._is_closed:
             return
-        self._closed = True
+        self._is_closed = True
         self._tell(facts.HungUp())
-        for reply_id in list(self._replies.asides):
-            self._replies.end_aside(reply_id, Outcome.HUNG_UP)
+        for reply_id in list(self._responses.out_of_band):
+            self._responses.end_out_of_band(reply_id, Outcome.HUNG_UP)
         try:
-            await asyncio.gather(self._turns.traced(), self._tasks.close())
+            await asyncio.gather(self._turns.traced(), self._call.tasks.close())
         finally:
             self._tracing.close()
-            self._emit(None)
+            for watcher in self.watchers:
+                watcher(None)
 
-    def _emit(self, event: Event | None) -> None:
-        self._events.put_nowait(event)
+    def _emit(self, event: Event) -> None:
+        if self._transport.capabilities.carries_events:
+            self._transport.send_event(event)
         for watcher in self.watchers:
             watcher(event)
 
-    def _heard_so_far(self, text: str, stable: str) -> None:
-        self._turns.show_partial(text, stable)
-        self._replies.read_ahead(stable)
-
-    async def _greet(self) -> None:
-        await asyncio.sleep(GREETING_DELAY_S)
-        if not self._history.has_begun:
+    def _greet(self) -> None:
+        if not self._call.history.has_begun:
             self._tell(facts.ReplyOwed("greeting"))
 
     def _context_changed(self) -> None:
@@ -225,22 +211,39 @@ class Session:
         if len(self._facts) > 1:
             return
         try:
-            while self._facts:
+            while self._facts and not self._dialog.hung_up:
                 self._dialog, to_do = step(self._dialog, self._facts[0])
                 self._tracing.stepped(self._facts[0], to_do)
                 for effect in to_do:
                     self._carry_out(effect)
                 self._facts.popleft()
+        except Exception as error:
+            self._fail(describe(error))
         finally:
             self._facts.clear()
             self._stepped.notify()
+
+    def _fail(self, why: str) -> None:
+        """Ends the call. After half an effect the parts no longer match the state, so `step` is not asked."""
+        self._dialog = Dialog(self._dialog.policy, hung_up=True)
+        self._failure = Reason("internal_error", f"The call was ended by a fault: {why}.", True)
+        with suppress(Exception):  # the first failure is the one to report
+            self._responses.abort()
+        self._turns.abort(why)
 
     def _carry_out(self, effect: effects.Effect) -> None:
         match effect:
             case effects.OpenTurn():
                 self._turns.open(effect)
             case effects.Transcribe():
-                self._listener.transcribe(effect.take, effect.for_verdict, request_id(self.id, effect.turn))
+                self._listener.transcribe(effect, self._call.request_id(effect.turn))
+            case effects.ScoreTurn():
+                self._listener.score_turn(effect)
+            case effects.AwaitSilence():
+                self._listener.await_silence(effect)
+            case effects.ShareInterim():
+                self._turns.share_interim(effect)
+                self._responses.read_ahead(effect.stable)
             case effects.EndUtterance():
                 self._turns.end_utterance(effect)
             case effects.StoreTranscript():
@@ -248,18 +251,18 @@ class Session:
             case effects.CloseTurn():
                 self._turns.close(effect)
             case effects.BeginReply():
-                self._replies.begin(effect)
+                self._responses.begin(effect)
             case effects.OpenGate():
-                self._replies.open_gate(effect.turn)
+                self._responses.open_gate(effect.turn)
             case effects.RunTools():
-                self._replies.work.run_tools()
+                self._responses.live.run_tools()
             case effects.PauseReply():
-                self._replies.work.pause()
+                self._responses.live.pause()
             case effects.ResumeReply():
-                self._replies.work.resume()
+                self._responses.live.resume()
             case effects.EndReply():
-                self._turns.add_reply(effect.turn, self._replies.end(effect.outcome), effect.outcome)
+                self._turns.add_reply(effect.turn, self._responses.end(effect.outcome), effect.outcome)
             case effects.SetTimer():
-                self._loop.call_later(effect.seconds, self._tell, effect.fact)
+                self._call.tasks.call_later(effect.seconds, lambda: self._tell(effect.fact))
             case _:
                 assert_never(effect)

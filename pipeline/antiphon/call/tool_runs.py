@@ -1,18 +1,16 @@
 """The tools that a call has set going. Each runs once, whatever happens to the reply that called it."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from antiphon import events
+from antiphon.call.context import CallContext
 from antiphon.call.response.generation import Round
-from antiphon.conversation.history import History, Item
 from antiphon.dialog import facts
 from antiphon.engines.runtime.job import Job, working_on
 from antiphon.ids import new_id
 from antiphon.messages import Message, ToolCall
-from antiphon.tasks import Signal, Tasks
-from antiphon.tools.toolbox import Toolbox
+from antiphon.tasks import Signal
 from antiphon.trace.timeline import Span, Timeline
 
 MALFORMED = "Error: the arguments were not a JSON object, so the tool was not run."
@@ -26,23 +24,16 @@ class ToolRun:
 
 
 class ToolRuns:
-    def __init__(
-        self,
-        toolbox: Toolbox,
-        history: History,
-        tasks: Tasks,
-        emit: Callable[[events.Event], None],
-        tell: Callable[[facts.Fact], None],
-    ) -> None:
+    def __init__(self, call: CallContext) -> None:
         self.unspoken: list[Span] = []  # of results that came with no reply waiting for them
         self._running: dict[str, ToolRun] = {}
         self._awaited: dict[str, str | None] = {}  # by the live reply: each call, and where its result goes
         self._finished = Signal()
-        self._toolbox = toolbox
-        self._history = history
-        self._tasks = tasks
-        self._emit = emit
-        self._tell = tell
+        self._toolbox = call.engines.tools
+        self._history = call.history
+        self._tasks = call.tasks
+        self._emit = call.emit
+        self._tell = call.tell
         self._now = asyncio.get_running_loop().time
 
     def start(self, round: Round, reply_id: str, request_id: str, timeline: Timeline) -> bool:
@@ -103,14 +94,14 @@ class ToolRuns:
         if run.by_client:
             self._ask_client(call, reply_id)
         else:
-            self._history.add(new_id("item"), Item(Message("assistant", "", (call,)), hidden=True))
+            self._history.add_tool_message(new_id("item"), Message("assistant", "", (call,)), hidden=True)
             self._tasks.spawn(self._run(run, request_id, refused=is_clients))
         return run
 
     def _ask_client(self, call: ToolCall, reply_id: str, in_history: bool = True) -> None:
         item_id = new_id("item")
         if in_history:
-            self._history.add(item_id, Item(Message("assistant", "", (call,))))
+            self._history.add_tool_message(item_id, Message("assistant", "", (call,)), hidden=False)
         self._emit(events.ToolRequested(reply_id, item_id, self._history.before(item_id), call))
 
     def _with_own_id(self, call: ToolCall) -> ToolCall:
@@ -123,8 +114,8 @@ class ToolRuns:
             result = MALFORMED if refused else await self._toolbox.run(run.call)
         self._finish(run, result)
         is_late = run.call.id not in self._awaited
-        item = Item(Message("tool", result, answers=run.call.id), hidden=True)
-        self._history.add(new_id("item"), item, after=self._awaited.pop(run.call.id, None))
+        message, after = Message("tool", result, answers=run.call.id), self._awaited.pop(run.call.id, None)
+        self._history.add_tool_message(new_id("item"), message, hidden=True, after=after)
         self._finished.notify()
         if is_late:
             self.unspoken.append(run.span)

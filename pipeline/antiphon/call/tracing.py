@@ -1,27 +1,25 @@
 """One call's side of tracing: its records, and its recording if the settings ask for one."""
 
 import asyncio
-from collections.abc import Callable
 from importlib.metadata import version
 
 import structlog
 
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE
+from antiphon.call.context import CallContext
 from antiphon.dialog import journal
 from antiphon.dialog.effects import Effect
 from antiphon.dialog.facts import Fact
 from antiphon.dialog.machines import Outcome
-from antiphon.engines.loader import Engines
+from antiphon.dialog.rules import RULES
 from antiphon.listen.clock import InputClock
-from antiphon.settings import Settings
 from antiphon.trace.budget import budget_lines
 from antiphon.trace.record import Heading, Record, make_record
 from antiphon.trace.recorder import Recorder
 from antiphon.trace.store import TEXT_FIELDS, TraceStore
 from antiphon.trace.timeline import Timeline
 
-JOURNAL_VERSION = 1
 TRACED_TURN_SETTINGS = {"eagerness", "min_wait_ms", "max_wait_ms", "speculate"}
 RELEASE = version("antiphon")
 
@@ -29,28 +27,20 @@ log = structlog.get_logger()
 
 
 class Tracing:
-    def __init__(
-        self,
-        call_id: str,
-        settings: Settings,
-        engines: Engines,
-        store: TraceStore | None,
-        clock: InputClock,
-        emit: Callable[[events.Event], None],
-    ) -> None:
-        self.turn_settings = settings.turn
-        self.recorder = Recorder(store, call_id) if store and settings.traces.record else None
-        self._call_id = call_id
-        self._budget = budget_lines(settings.budget)
-        self._engines = engines
+    def __init__(self, call: CallContext, store: TraceStore | None, clock: InputClock) -> None:
+        self.recorder = Recorder(store, call.id) if store and call.settings.traces.record else None
+        self._call = call
+        self._budget = budget_lines(call.settings.budget)
+        self._engines = call.engines
         self._store = store
         self._clock = clock
-        self._emit = emit
         self._loop = asyncio.get_running_loop()
         self._began = self._loop.time()
-        engines.vitals.call_started()
+        self._engines.vitals.call_started()
         if self.recorder:
-            self.recorder.log({"version": JOURNAL_VERSION, "call_id": call_id, "antiphon": RELEASE})
+            self.recorder.log(
+                {"version": journal.VERSION, "rules": RULES, "call_id": call.id, "antiphon": RELEASE}
+            )
 
     def stepped(self, fact: Fact, to_do: list[Effect]) -> None:
         if self.recorder:
@@ -69,7 +59,7 @@ class Tracing:
         timeline: Timeline,
     ) -> None:
         timeline.notes |= self._engines.vitals.turn_closed(since=timeline.origin)
-        heading = Heading(self._call_id, turn, source, outcome, *texts, self._setup(), self._place(timeline))
+        heading = Heading(self._call.id, turn, source, outcome, *texts, self._setup(), self._place(timeline))
         record = make_record(heading, timeline, self._loop.time())
         facts = {
             key: record[key] for key in ("turn", "outcome", "first_audio_ms", "over_budget", *TEXT_FIELDS)
@@ -82,7 +72,7 @@ class Tracing:
             self._store.write(record)
         if self.recorder:
             self.recorder.log({"trace": record})
-        self._emit(events.TurnTraced(record))
+        self._call.emit(events.TurnTraced(record))
 
     def close(self) -> None:
         self._engines.vitals.call_ended()
@@ -90,7 +80,7 @@ class Tracing:
             self.recorder.close()
 
     def _setup(self) -> Record:
-        turn = self.turn_settings.model_dump(include=TRACED_TURN_SETTINGS)
+        turn = self._call.options.turn.model_dump(include=TRACED_TURN_SETTINGS)
         turn["model"] = self._engines.turn_model is not None
         return {**self._engines.names, "turn": turn, "budget_ms": self._budget, "antiphon": RELEASE}
 

@@ -1,1 +1,1 @@
-"""The conversation: its history, the prompt that is built from it, and the items that clients edit."""
+"""The conversation: its items, their history, and the prompt that is built from it."""

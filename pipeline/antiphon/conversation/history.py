@@ -1,69 +1,44 @@
-"""The conversation so far, and the part of it that fits a prompt."""
+"""The conversation so far. Items are frozen, so these methods are the only way to change it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
-from antiphon.conversation.prompt import PENDING, Prompt, arrange, estimate_tokens, fit
+from antiphon.conversation.items import Item
+from antiphon.conversation.prompt import messages_of
+from antiphon.errors import RequestError
 from antiphon.messages import Message
 
 # These are kept for clients to refer to; a prompt holds far less.
 MOST_ITEMS = 1000
 MOST_TOKENS = 300_000
-SMALLEST_BUDGET = 128
 ROOT = "root"  # as the item before another, it puts that one first
-PENDING_TOKENS = estimate_tokens(Message("tool", PENDING))
-
-
-@dataclass
-class Item:
-    message: Message
-    spoken: bool = False
-    status: Literal["in_progress", "completed", "incomplete"] = "completed"
-    hidden: bool = False  # the client has not been told of it
-    trimmed: bool = False  # it is no longer in prompts
-    tokens: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.tokens = estimate_tokens(self.message)
 
 
 class History:
-    def __init__(self, budget: int) -> None:
-        self.budget = budget  # tokens for a whole prompt
+    def __init__(self) -> None:
         self._items: dict[str, Item] = {}
 
-    def get(self, item_id: str) -> Item | None:
-        return self._items.get(item_id)
+    # Reading
 
-    def add(self, item_id: str, item: Item, after: str | None = None) -> None:
-        """At the end, unless `after` is ROOT or an item that is still here."""
-        if after == ROOT or after in self._items:
-            entries = list(self._items.items())
-            entries.insert(0 if after == ROOT else list(self._items).index(after) + 1, (item_id, item))
-            self._items = dict(entries)
-        else:
-            self._items[item_id] = item
-        while (
-            len(self._items) > MOST_ITEMS or sum(kept.tokens for kept in self._items.values()) > MOST_TOKENS
-        ):
-            self.remove(next(other for other in self._items if other != item_id))
+    def snapshot(self) -> tuple[Item, ...]:
+        """The items as they are now. Later changes do not reach it."""
+        return tuple(self._items.values())
 
-    def remove(self, item_id: str) -> None:
-        del self._items[item_id]
-
-    def rewrite(self, item_id: str, text: str) -> None:
-        if item := self._items.get(item_id):
-            item.message = replace(item.message, text=text)
-            item.tokens = estimate_tokens(item.message)
+    def visible(self, item_id: str, param: str = "item_id") -> Item:
+        """The item that a client names. The server's own tool calls are out of its sight and reach."""
+        item = self._items.get(item_id)
+        if item is None or item.hidden:
+            raise RequestError("item_not_found", "The conversation has no item with that id.", param)
+        return item
 
     def before(self, item_id: str) -> str | None:
         """The nearest earlier item that the client knows of."""
         earlier = None
-        for other, item in self._items.items():
-            if other == item_id:
+        for item in self._items.values():
+            if item.id == item_id:
                 break
-            earlier = earlier if item.hidden else other
+            earlier = earlier if item.hidden else item.id
         return earlier
 
     def call(self, call_id: str) -> Item | None:
@@ -84,72 +59,82 @@ class History:
         return any(item.message.role != "system" for item in self._items.values())
 
     @property
-    def messages(self) -> list[Message]:
-        """Those that a prompt can still hold."""
-        calls = [call for item in self._items.values() if item.trimmed for call in item.message.tool_calls]
-        return arrange([item.message for item in self._kept()], calls)
-
-    @property
     def unanswered(self) -> str | None:
         """What the user said last, if the assistant has not been heard since."""
-        said = self.messages
+        said = messages_of(self.snapshot())
         return said[-1].text if said and said[-1].role == "user" else None
 
-    def shrink_below(self, tokens: int) -> None:
-        """The model has refused a prompt that was estimated at `tokens`."""
-        self.budget = max(SMALLEST_BUDGET, min(self.budget, tokens) // 2)
+    # What happens in the call
 
-    def prompt(self, instructions: str, draft_for: str = "", fill: float = 1.0, reserved: int = 0) -> Prompt:
-        """The messages to send, taking up at most `fill` of the budget, less the `reserved` tokens.
+    def add_user_speech(self, item_id: str, text: str = "") -> None:
+        """A turn takes its place when it ends, which may be before its transcript is known."""
+        self._add(Item(item_id, Message("user", text), spoken=True))
 
-        Old turns go half the budget at a time and stay gone, so that most prompts extend the one before
-        and a prefix cache keeps working.
-        """
-        system = [Message("system", instructions)] if instructions else []
-        # Instructions that fill the budget must not squeeze the user out; the model may well have room.
-        room = max(self.budget - reserved - sum(map(estimate_tokens, system)), self.budget // 4)
-        draft = [Item(Message("user", draft_for))] if draft_for else []
-        if _size(kept := self._kept() + draft) > fill * room:
-            _trim(kept, room // 2)
-        messages = arrange(self.messages + [item.message for item in draft])
-        shortened = fit(messages, room)
-        return Prompt((*system, *messages), shortened)
+    def begin_reply(self, item_id: str, spoken: bool) -> None:
+        self._add(Item(item_id, Message("assistant", ""), spoken, "in_progress", hidden=True))
 
-    def _kept(self) -> list[Item]:
-        return [
-            item
-            for item in self._items.values()
-            if not item.trimmed and (item.message.text or item.message.tool_calls or item.message.answers)
-        ]
+    def announce(self, item_id: str) -> None:
+        self._change(item_id, hidden=False)
 
+    def end_reply(self, item_id: str, heard: str, is_complete: bool) -> None:
+        self.set_text(item_id, heard)
+        self._change(item_id, status="completed" if is_complete else "incomplete")
 
-def history_of(messages: Sequence[Message], budget: int) -> History:
-    history = History(budget)
-    for number, message in enumerate(messages):
-        history.add(str(number), Item(message))
-    return history
+    def set_text(self, item_id: str, text: str) -> bool:
+        """Returns whether that changed anything."""
+        item = self._items.get(item_id)
+        if item is None or item.message.text == text:
+            return False
+        self._change(item_id, message=replace(item.message, text=text))
+        return True
 
+    def add_tool_message(
+        self, item_id: str, message: Message, hidden: bool, after: str | None = None
+    ) -> None:
+        self._add(Item(item_id, message, hidden=hidden), after)
 
-def _size(items: list[Item]) -> int:
-    answered = {item.message.answers for item in items}
-    pending = sum(call.id not in answered for item in items for call in item.message.tool_calls)
-    return sum(item.tokens for item in items) + pending * PENDING_TOKENS
+    def trim(self, item_ids: Iterable[str]) -> None:
+        """Leaves these out of all later prompts. Only a reply that has passed the gate, or idle time, may."""
+        for item_id in item_ids:
+            self._change(item_id, trimmed=True)
 
+    # What a client asks for
 
-def _trim(items: list[Item], target: int) -> None:
-    """Cuts only before a user's message. System messages go only when they alone are too many."""
-    system = [item for item in items if item.message.role == "system"]
-    talk = [item for item in items if item.message.role != "system"]
-    size = sum(item.tokens for item in system)
-    for item in system[:-1]:
-        if size > target:
-            item.trimmed, size = True, size - item.tokens
-    size, cut = size + _size(talk), 0
-    for at, item in enumerate(talk):
-        if item.message.role == "user":
-            cut = at
-            if size <= target:
-                break
-        size -= item.tokens
-    for item in talk[:cut]:
-        item.trimmed = True
+    def insert(self, item_id: str, message: Message, after: str | None = None) -> None:
+        if item_id == ROOT or item_id in self._items:
+            raise RequestError("item_already_exists", "An item with that id already exists.", "item.id")
+        if after not in (None, ROOT):
+            self.visible(after, "previous_item_id")
+        if any(self.call(call.id) for call in message.tool_calls):
+            raise RequestError("item_already_exists", "A call with that id already exists.", "item.call_id")
+        if message.answers:
+            self._check_unanswered(message.answers)
+        self._add(Item(item_id, message), after)
+
+    def delete(self, item_id: str) -> None:
+        del self._items[self.visible(item_id).id]
+
+    def _check_unanswered(self, call_id: str) -> None:
+        call = self.call(call_id)
+        if call is None or call.hidden:
+            raise RequestError("invalid_tool_call_id", "No function call has that id.", "item.call_id")
+        if self.result(call_id):
+            raise RequestError("item_already_exists", "That call already has its output.", "item.call_id")
+
+    def _add(self, item: Item, after: str | None = None) -> None:
+        """Adds at the end, unless `after` is ROOT or an item that is still here."""
+        if after == ROOT or after in self._items:
+            items = list(self._items.values())
+            items.insert(0 if after == ROOT else list(self._items).index(after) + 1, item)
+            self._items = {each.id: each for each in items}
+        else:
+            self._items[item.id] = item
+        while (
+            len(self._items) > MOST_ITEMS or sum(kept.tokens for kept in self._items.values()) > MOST_TOKENS
+        ):
+            del self._items[next(other for other in self._items if other != item.id)]
+
+    def _change(self, item_id: str, **changes: Any) -> None:
+        """Does nothing to an item that the client has deleted."""
+        if item := self._items.get(item_id):
+            self._items[item_id] = replace(item, **changes)

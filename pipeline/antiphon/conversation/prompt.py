@@ -1,19 +1,25 @@
-"""From a conversation's messages to a prompt that any model server accepts."""
+"""Builds a prompt that any model server accepts from a conversation's items. Nothing here changes them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from antiphon.conversation.items import Item, estimate_tokens
 from antiphon.messages import Message, ToolCall
 
-MESSAGE_TOKENS = 6  # a chat template's wrapping of one message
 SHORTENED = " [The middle of this message was left out because it is too long.] "
 PENDING = "[No result yet: the tool is still running. Do not call it again. Its result will follow.]"
+PENDING_TOKENS = estimate_tokens(Message("tool", PENDING))
 
 
 @dataclass(frozen=True)
 class Prompt:
     messages: tuple[Message, ...]
     shortened: bool = False  # the last turn did not fit whole
+    dropped: frozenset[str] = frozenset()  # the ids of old items that there was no room for
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(estimate_tokens, self.messages))
 
     @property
     def tool_rounds(self) -> int:
@@ -26,27 +32,72 @@ class Prompt:
         return rounds
 
 
-def count_tokens(text: str) -> int:
-    """Errs high, since the model's tokeniser may be on another machine."""
-    digits = sum(map(str.isdigit, text))  # most tokenisers spend a token on each
-    return digits + (len(text.encode(errors="replace")) - digits + 2) // 3
+def build_prompt(
+    items: Sequence[Item],
+    instructions: str,
+    budget: int,
+    reserved: int = 0,
+    draft_for: str = "",
+    fill: float = 1.0,
+) -> Prompt:
+    """The messages to send, taking up at most `fill` of `budget` tokens, less those `reserved` for tools.
+
+    Old turns go half the budget at a time. Once history has trimmed them, most prompts extend the one
+    before, and a prefix cache keeps working.
+    """
+    system = [Message("system", instructions)] if instructions else []
+    # Instructions that fill the budget must not squeeze the user out; the model may well have room.
+    room = max(budget - reserved - sum(map(estimate_tokens, system)), budget // 4)
+    items = [*items, Item("", Message("user", draft_for))]
+    kept = [item for item in items if item.is_for_prompts]
+    dropped = _oldest(kept, room // 2) if _size(kept) > fill * room else frozenset()
+    messages = messages_of(items, dropped)
+    shortened = _fit(messages, room)
+    return Prompt((*system, *messages), shortened, dropped)
 
 
-def estimate_tokens(message: Message) -> int:
-    return MESSAGE_TOKENS + count_tokens(
-        message.text + "".join(c.name + c.arguments for c in message.tool_calls)
-    )
+def messages_of(items: Sequence[Item], without: frozenset[str] = frozenset()) -> list[Message]:
+    """All the messages that a prompt could hold, in the order that it would."""
+    kept = [item.message for item in items if item.is_for_prompts and item.id not in without]
+    return _arrange(kept, (call for item in items for call in item.message.tool_calls))
 
 
-def arrange(messages: Sequence[Message], earlier_calls: Iterable[ToolCall] = ()) -> list[Message]:
+def _size(items: list[Item]) -> int:
+    answered = {item.message.answers for item in items}
+    pending = sum(call.id not in answered for item in items for call in item.message.tool_calls)
+    return sum(item.tokens for item in items) + pending * PENDING_TOKENS
+
+
+def _oldest(items: list[Item], target: int) -> frozenset[str]:
+    """The items to leave out for the rest to fit `target` tokens.
+
+    The cut comes just before a user's message. System messages go only when they alone are too many.
+    """
+    system = [item for item in items if item.message.role == "system"]
+    talk = [item for item in items if item.message.role != "system"]
+    size, dropped = sum(item.tokens for item in system), []
+    for item in system[:-1]:
+        if size > target:
+            dropped.append(item)
+            size -= item.tokens
+    size, cut = size + _size(talk), 0
+    for at, item in enumerate(talk):
+        if item.message.role == "user":
+            cut = at
+            if size <= target:
+                break
+        size -= item.tokens
+    return frozenset(item.id for item in dropped + talk[:cut])
+
+
+def _arrange(messages: Sequence[Message], known_calls: Iterable[ToolCall]) -> list[Message]:
     """Follows each call with its result, or with a note that it has none yet.
 
     A result that came after the talk had moved on takes its call along, so that the model reads it as news.
-    One whose call is neither here nor among `earlier_calls` is left out.
+    One whose call is not among `known_calls` is left out.
     """
     results = {message.answers: message for message in messages if message.answers}
-    calls = {call.id: call for call in earlier_calls}
-    calls |= {call.id: call for message in messages for call in message.tool_calls}
+    calls = {call.id: call for call in known_calls}
     late = _answered_late(messages)
     arranged: list[Message] = []
     batch: list[ToolCall] = []
@@ -74,7 +125,7 @@ def arrange(messages: Sequence[Message], earlier_calls: Iterable[ToolCall] = ())
     return arranged
 
 
-def fit(messages: list[Message], room: int) -> bool:
+def _fit(messages: list[Message], room: int) -> bool:
     """Shortens the longest texts until all fit. Returns whether that was needed."""
     sizes = [estimate_tokens(message) for message in messages]
     if sum(sizes) <= room:

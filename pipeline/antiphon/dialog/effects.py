@@ -20,6 +20,30 @@ class Transcribe:
 
 
 @dataclass(frozen=True)
+class ScoreTurn:
+    """Ask the end-of-turn model about this pause, by the time that it has lasted `after_s`."""
+
+    take: int
+    after_s: float
+
+
+@dataclass(frozen=True)
+class AwaitSilence:
+    """Report when this pause has lasted `seconds`. It replaces any earlier wait."""
+
+    take: int
+    seconds: float
+    why: str
+
+
+@dataclass(frozen=True)
+class ShareInterim:
+    turn: int
+    text: str
+    stable: str
+
+
+@dataclass(frozen=True)
 class EndUtterance:
     """Stop collecting speech. A committed turn takes its place in history, words or not."""
 
@@ -88,6 +112,9 @@ class SetTimer:
 Effect = (
     OpenTurn
     | Transcribe
+    | ScoreTurn
+    | AwaitSilence
+    | ShareInterim
     | EndUtterance
     | StoreTranscript
     | CloseTurn

@@ -8,7 +8,7 @@ log-odds. benchmarks/endpointing.py fits the weights.
 import math
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from typing import Self
 
 from antiphon.dialog.words import Phrases, Words, beyond, tokens
 from antiphon.settings import TurnSettings
@@ -44,25 +44,37 @@ class Wait:
 
 
 @dataclass(frozen=True)
-class Endpointer:
-    settings: TurnSettings
-    words: Words
+class Endpointing:
+    """The settings that the endpointer works by."""
 
-    def wait(self, text: str | None, score: float | None, asked: bool = False) -> Wait:
+    eagerness: float
+    min_wait_s: float
+    max_wait_s: float
+    has_model: bool = False  # an end-of-turn model scores each pause
+
+    @classmethod
+    def of(cls, settings: TurnSettings, has_model: bool = False) -> Self:
+        return cls(settings.eagerness, settings.min_wait_ms / 1000, settings.max_wait_ms / 1000, has_model)
+
+    @property
+    def shortest_wait_s(self) -> float:
+        return max(self._patience * SUREST_WAIT_S, self.min_wait_s)
+
+    def wait(self, text: str | None, score: float | None, asked: bool, words: Words) -> Wait:
         """`score` is the end-of-turn model's; `asked` says that the assistant has just asked a question."""
-        patience, ceiling = _patience(self.settings), self.settings.max_wait_ms / 1000
         if text is None:
-            return Wait(ceiling, "no transcript yet")
-        shifts = {cue: WEIGHTS[cue] * size for cue, size in evidence(text, score, asked, self.words).items()}
+            return Wait(self.max_wait_s, "no transcript yet")
+        patience = self._patience
+        shifts = {cue: WEIGHTS[cue] * size for cue, size in evidence(text, score, asked, words).items()}
         seconds = patience * (NEUTRAL_WAIT_S + SECONDS_PER_LOG_ODDS * sum(shifts.values()))
         why = ", ".join(
             f"{cue} {patience * SECONDS_PER_LOG_ODDS * shift:+.2f} s" for cue, shift in shifts.items()
         )
-        return Wait(min(max(seconds, shortest_wait_s(self.settings)), ceiling), why or "silence")
+        return Wait(min(max(seconds, self.shortest_wait_s), self.max_wait_s), why or "silence")
 
-
-def shortest_wait_s(settings: TurnSettings) -> float:
-    return max(_patience(settings) * SUREST_WAIT_S, settings.min_wait_ms / 1000)
+    @property
+    def _patience(self) -> float:
+        return math.pow(PATIENCE_RANGE, 0.5 - self.eagerness)
 
 
 def answering_after(settings: TurnSettings, silence_ms: int) -> TurnSettings:
@@ -83,7 +95,6 @@ def evidence(text: str, score: float | None, asked: bool, words: Words) -> dict[
     return cues
 
 
-@lru_cache(64)  # asked again at every frame of a pause
 def _cues_in(text: str, asked: bool, words: Words) -> tuple[str, ...]:
     said, ending = tokens(text), text.rstrip("\"'”’) ")
     if not said:
@@ -105,10 +116,6 @@ def _cues_in(text: str, asked: bool, words: Words) -> tuple[str, ...]:
     if not asked and len(said) <= FRAGMENT_WORDS:
         return ("fragment",)  # often a name or a false start
     return ()
-
-
-def _patience(settings: TurnSettings) -> float:
-    return math.pow(PATIENCE_RANGE, 0.5 - settings.eagerness)
 
 
 def _is_unfinished_number(said: tuple[str, ...], text: str, words: Words) -> bool:

@@ -15,11 +15,30 @@ class VoiceStarted:
 @dataclass(frozen=True)
 class VoicePaused:
     under_load: bool = False  # other callers are waiting, so no reply is begun on a guess
+    asked: bool = False  # the assistant's last sentence was a question
+
+
+@dataclass(frozen=True)
+class SilenceLasted:
+    take: int  # names the pause
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TurnScored:
+    take: int
+    score: float | None  # the probability that the turn is over; none if the model failed
 
 
 @dataclass(frozen=True)
 class Endpointed:
-    """The pause has lasted long enough for the turn to be over."""
+    """The turn is over whatever the evidence: it is too long, or its audio has stopped coming."""
+
+
+@dataclass(frozen=True)
+class InterimHeard:
+    text: str
+    stable: str  # the start of `text` that is unlikely to be revised
 
 
 @dataclass(frozen=True)
@@ -105,7 +124,10 @@ class HungUp:
 Fact = (
     VoiceStarted
     | VoicePaused
+    | SilenceLasted
+    | TurnScored
     | Endpointed
+    | InterimHeard
     | Transcribed
     | CheckDue
     | VerdictDue

@@ -7,6 +7,8 @@ from pydantic import TypeAdapter
 from antiphon.dialog.effects import Effect, SetTimer
 from antiphon.dialog.facts import Fact
 
+VERSION = 1  # of the format; new kinds and fields do not change it
+
 _ADAPTERS = {kind.__name__: TypeAdapter(kind) for kind in (*get_args(Fact), *get_args(Effect))}
 
 

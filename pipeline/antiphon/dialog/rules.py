@@ -4,21 +4,27 @@ Every result names the work that it came from, and this is the one place that dr
 """
 
 from antiphon.dialog import facts, initiative
-from antiphon.dialog.effects import Effect, SetTimer
+from antiphon.dialog.effects import AwaitSilence, Effect, ScoreTurn, SetTimer, ShareInterim
 from antiphon.dialog.machines import Cue, Floor, Outcome
 from antiphon.dialog.moves import Moves
 from antiphon.dialog.overlap import is_real_speech
 from antiphon.dialog.state import Dialog
 
+RULES = 2  # raise this when the same facts could give other effects, so that `replay` can say why
+
 CHECK_EVERY_S = 0.55  # how often an overlap is transcribed while it goes on
 LONGEST_PAUSE_S = 1.45
 MOST_FALSE_PAUSES = 3  # after these, replies play on until the transcript confirms a voice
 MOST_DRAFTS = 8  # in one turn
+TURN_MODEL_TAKES_S = 0.2  # with room for a queue
 
 
 def step(state: Dialog, fact: facts.Fact) -> tuple[Dialog, list[Effect]]:
+    if state.hung_up:
+        return state, []
     moves = Moves(state)
     _take_in(moves, fact)
+    _watch_pause(moves)
     moves.run_tools_if_free()
     initiative.speak_if_owed(moves)
     initiative.watch_silence(moves, before=state)
@@ -28,6 +34,7 @@ def step(state: Dialog, fact: facts.Fact) -> tuple[Dialog, list[Effect]]:
 def _take_in(moves: Moves, fact: facts.Fact) -> None:
     state = moves.state
     utterance = state.utterance.id if state.utterance else None
+    take = state.utterance.take if state.utterance else None
     match fact:
         case facts.VoiceStarted() if state.floor is Floor.OPEN:
             _voice_started(moves, fact.may_be_echo)
@@ -35,9 +42,17 @@ def _take_in(moves: Moves, fact: facts.Fact) -> None:
             moves.discard_draft()
             moves.cue_floor(Cue.VOICE)
             moves.update_utterance(take=None, text=None, failed=False, refused=False)
+            moves.update_utterance(is_scored=False, score=None, wait=None)
         case facts.VoicePaused() if state.floor in (Floor.SPEAKING, Floor.OVERLAP):
             moves.cue_floor(Cue.SILENCE)
-            moves.update_utterance(take=moves.transcribe(), under_load=fact.under_load)
+            moves.update_utterance(take=moves.transcribe(), under_load=fact.under_load, asked=fact.asked)
+        case facts.TurnScored() if fact.take == take:
+            moves.update_utterance(is_scored=True, score=fact.score)
+        case facts.SilenceLasted() if fact.take == take:
+            if (wait := moves.utterance.wait) and fact.seconds >= wait.seconds:
+                _endpointed(moves)
+        case facts.InterimHeard() if state.floor in (Floor.SPEAKING, Floor.PAUSING):
+            moves.emit(ShareInterim(moves.utterance.turn, fact.text, fact.stable))
         case facts.Endpointed() if state.floor is Floor.PAUSING:
             _endpointed(moves)
         case facts.Transcribed() if fact.take in dict(state.awaited):
@@ -142,10 +157,29 @@ def _speculate(moves: Moves) -> None:
         moves.draft_reply(moves.utterance.text)
 
 
+def _watch_pause(moves: Moves) -> None:
+    """Keeps the wait for the end of the turn in step with the evidence."""
+    if moves.state.floor is not Floor.PAUSING:
+        return
+    said, policy = moves.utterance, moves.state.policy
+    if (endpointing := policy.endpointing) is None:
+        moves.update_utterance(wait=None)
+        return
+    assert said.take, "a pause has its transcription"
+    awaits_score = endpointing.has_model and not said.is_scored
+    if awaits_score and said.wait is None:
+        # As late as it can be, since most pauses are over before the answer matters.
+        moves.emit(ScoreTurn(said.take, endpointing.shortest_wait_s - TURN_MODEL_TAKES_S))
+    wait = endpointing.wait(None if awaits_score else said.text, said.score, said.asked, policy.words)
+    if wait != said.wait:
+        moves.update_utterance(wait=wait)
+        moves.emit(AwaitSilence(said.take, wait.seconds, wait.why))
+
+
 def _endpointed(moves: Moves) -> None:
     said, policy, silence = moves.utterance, moves.state.policy, _reason_for_silence(moves)
     if said.interrupted and said.text is None:
-        return  # it may be a bare "stop", so the words come first; the listener will say so again
+        return  # it may be a bare "stop", so the words come first, and they start a new wait
     if said.text == "":
         moves.drop_utterance()
         moves.update(wordless=True, misheard=said.failed)

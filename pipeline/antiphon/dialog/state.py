@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from antiphon.dialog.endpointer import Endpointing, Wait
 from antiphon.dialog.machines import Floor, Occasion, Phase
 from antiphon.dialog.words import Words
 
@@ -15,6 +16,7 @@ class Policy:
     apologises: bool = False  # when the recogniser fails
     interruptible: bool = True  # if not, what the user says over a reply is answered after it
     idle_s: float | None = None  # the silence after which the assistant speaks up
+    endpointing: Endpointing | None = None  # none when silence ends no turn, as in push-to-talk
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Utterance:
     refused: bool = False  # the client has cancelled its reply in advance
     drafts: int = 0
     under_load: bool = False
+    asked: bool = False  # it follows a question from the assistant
+    is_scored: bool = False  # the end-of-turn model has answered about this pause
+    score: float | None = None
+    wait: Wait | None = None  # the silence that is being waited for
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""What a voice engine can do beyond speaking, and whether a request stays within that."""
+"""What an opened engine is and can do. The pipeline reads this, and guesses nothing from a name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from antiphon.engines.protocols import Tts
 from antiphon.engines.runtime.job import Voicing
 from antiphon.errors import RequestError
 
@@ -16,13 +16,14 @@ VOICES_NAMED = 12
 
 @dataclass(frozen=True)
 class VoiceTraits:
-    """An engine may offer these as its `traits`. The defaults suit one that does not."""
+    """The voices, languages and speeds that a TTS engine offers."""
 
     voice: str | None = None  # the configured one
     voices: frozenset[str] = frozenset()  # others that a request may choose
     languages: frozenset[str] | None = None  # None where the engine cannot tell
     changes_speed: bool = False
     chunks_at_once: int = 1  # how many of one reply's chunks it gains from working on together
+    uses_one_core: bool = False  # for each chunk, so an idle machine can take two at a time
 
     def voicing(self, voice: str | None = None, speed: float = 1.0, under: str = "") -> Voicing:
         """`under` is where the request holds these two fields, for the error."""
@@ -37,6 +38,32 @@ class VoiceTraits:
         raise RequestError("invalid_value", f"There is no such voice. Use {choices}.", f"{under}voice")
 
 
-def traits_of(tts: Tts) -> VoiceTraits:
-    traits = getattr(tts, "traits", None)
-    return traits if isinstance(traits, VoiceTraits) else VoiceTraits()
+@dataclass(frozen=True)
+class Capabilities:
+    """The defaults describe a server that somebody else runs."""
+
+    local: bool = False  # it computes on this machine, so calls compete for it
+    metered: bool = True  # a request may be charged for, so none is made for interim words
+    prefills: bool = False  # an LLM with `prefill`, which reads a prompt ahead of its reply
+    calls_tools: bool = True
+    speculates: bool = True  # an LLM whose reply may be begun early and thrown away
+    repeatable: bool = True  # a request has no side effects, so it may be retried or sent as a probe
+    batch_size: int = 1  # how many requests an ASR gains from having at once
+    voice: VoiceTraits = field(default_factory=VoiceTraits)
+
+    @classmethod
+    def declared_by(cls, stage: str, engine: object) -> "Capabilities":
+        """Reads the attributes with which a user's own engine declares itself: see docs/library.md."""
+        local = getattr(engine, "local", False) is True
+        return cls(
+            local=local,
+            metered=bool(getattr(engine, "metered", not local)),
+            calls_tools=bool(getattr(engine, "calls_tools", True)),
+            speculates=bool(getattr(engine, "speculate", False)),
+            repeatable=stage != "llm",  # a user's own LLM may act as it writes
+        )
+
+
+def embedded(**others: Any) -> Capabilities:
+    """The capabilities of an engine that runs in this process."""
+    return Capabilities(local=True, metered=False, **others)

@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 from antiphon.audio.pcm import Samples
+from antiphon.engines.capabilities import Capabilities
 from antiphon.messages import Message, ToolCall
 
 
@@ -48,9 +49,8 @@ class Llm(Protocol):
         """The reply to `messages`, as it is written."""
 
 
-@runtime_checkable
 class Prefills(Protocol):
-    """A language model that can read a conversation before it is asked to continue it."""
+    """An LLM that declares `prefills`: it can read a conversation before it is asked to continue it."""
 
     async def prefill(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> None: ...
 
@@ -58,6 +58,13 @@ class Prefills(Protocol):
 class Tts(Protocol):
     def stream(self, text: str, context: str = "") -> AsyncGenerator[Speech, None]:
         """`text` aloud. `context` is what the same reply said just before it."""
+
+
+class DeclaredTts(Tts, Protocol):
+    """A TTS as the loader hands it on."""
+
+    @property
+    def capabilities(self) -> Capabilities: ...
 
 
 class TurnModel(Protocol):

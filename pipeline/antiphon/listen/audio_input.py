@@ -1,8 +1,7 @@
-"""The signal path of one call's microphone: resampling, echo cancellation, voice detection and a tape."""
+"""The signal path of one call's microphone: resampling, echo cancellation, voice detection, a ring buffer."""
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class AudioInput:
         self._recorder = recorder
         self._microphone = CallToListen()
         self._unframed = silence(0)
-        self._tape: deque[Samples] = deque()
+        self._buffer: deque[Samples] = deque()
         self._loudspeaker = CallToListen()
         self._played_to = self._recorded_to = 0
 
@@ -50,23 +49,24 @@ class AudioInput:
         for frame in audio[:whole].reshape(-1, FRAME):
             clean, echo_db = self._guard.process(frame) if self._guard else (frame, -100.0)
             # Half-cancelled echo is misheard as new words, but whole echo is recognised for what it is.
-            self._tape.append(clean if not self._guard or self._guard.settled else frame)
+            self._buffer.append(clean if not self._guard or self._guard.settled else frame)
             self.position += FRAME
             if voiced := self.detector.push(clean, echo_db):
                 self.last_onset = self.clock.time_of(voiced.start)
             yield voiced
 
     @property
-    def tape_start(self) -> int:
-        return self.position - len(self._tape) * FRAME
+    def buffer_start(self) -> int:
+        return self.position - len(self._buffer) * FRAME
 
     def cut(self, start: int, end: int) -> Samples:
-        first, last = (max(0, at - self.tape_start) // FRAME for at in (start, end))
-        return np.concatenate([silence(0), *islice(self._tape, first, last)])
+        first, last = (max(0, at - self.buffer_start) // FRAME for at in (start, end))
+        frames = (self._buffer[at] for at in range(first, min(last, len(self._buffer))))
+        return np.concatenate([silence(0), *frames])
 
     def forget_before(self, sample: int) -> None:
-        for _ in range(min(len(self._tape), (sample - self.tape_start) // FRAME)):
-            self._tape.popleft()
+        for _ in range(min(len(self._buffer), (sample - self.buffer_start) // FRAME)):
+            self._buffer.popleft()
 
     def played(self, samples: Samples, after_gap: bool, heard_at: float) -> None:
         """The client is about to play this. After a gap, `heard_at` says when that could first come back."""

@@ -1,33 +1,33 @@
-"""Turns a call's microphone into facts: a voice started, it paused, it said this, its turn is over."""
+"""Turns a call's microphone into facts: a voice started, it paused, it said this, the silence has lasted."""
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples
-from antiphon.dialog import facts
-from antiphon.dialog.endpointer import Endpointer, shortest_wait_s
+from antiphon.dialog import effects, facts
 from antiphon.dialog.overlap import Backdrop
-from antiphon.engines.protocols import Asr, Transcript, TurnModel
+from antiphon.engines.protocols import Transcript, TurnModel
 from antiphon.engines.runtime.job import Urgency
 from antiphon.listen.audio_input import AudioInput
+from antiphon.listen.recognition import RecognitionStream
 from antiphon.listen.segment import SpeechSegment
+from antiphon.listen.turn_detection import TurnDetectionStream
 from antiphon.listen.vad.detector import Voiced
 from antiphon.tasks import Tasks
 
 PRE_ROLL = LISTEN_RATE * 3 // 10
-IDLE_TAPE = 5 * LISTEN_RATE
+KEPT_WHEN_IDLE = 5 * LISTEN_RATE
 REJOIN_WITHIN = LISTEN_RATE * 7 // 10  # "yeah ... but not that one" is one turn
 ECHO_ONSET = LISTEN_RATE * 15 // 100  # this much of a new echo can pass before it is suspected
 STALL_S = 0.25  # a packet this late is noted in the trace
 DEAD_MICROPHONE_S = 4.0
 HASTE_S = 0.25
-REST_AFTER_S = 1.0
+DELAY_INPUT_AFTER_S = 1.0
 
 # The silence after which transcription starts.
 SPECULATIVE_PAUSE_S = 0.1
 THRIFTY_PAUSE_S = 0.3
-TURN_MODEL_TAKES_S = 0.2  # with room for a queue
 
 
 @dataclass(frozen=True)
@@ -35,210 +35,219 @@ class RecognitionConfig:
     """How one call is listened to."""
 
     call_id: str
-    asr: Asr
+    stream: RecognitionStream
     turn_model: TurnModel | None
     partials: bool
     speculates: bool
-    has_own_asr: bool  # the recogniser runs in this process
+    is_asr_local: bool
     is_loaded: Callable[[], bool]
+    detects_turns: Callable[[], bool]  # if not, audio is only kept, for the client to commit
     longest_turn_s: float
 
 
 class Listener:
     def __init__(
         self,
-        ear: AudioInput,
-        hearing: RecognitionConfig,
-        endpointer: Endpointer,
+        audio_input: AudioInput,
+        config: RecognitionConfig,
         tasks: Tasks,
         tell: Callable[[facts.Fact], None],
-        show_partial: Callable[[str, str], None],
         backdrop: Callable[[], Backdrop],
     ) -> None:
-        self.ear = ear
-        self.endpointer = endpointer
-        self.detects_turns = True  # false for push-to-talk
-        self._capture: SpeechSegment | None = None
-        self._is_turn = False  # false while the capture is only a sound over a reply
+        self.input = audio_input
+        self._segment: SpeechSegment | None = None
+        self._is_turn = False  # false while the segment is only a sound over a reply
         self._dismissed: SpeechSegment | None = None
         self._closed_at = 0
-        self._hearing = hearing
+        self._config = config
         self._tasks = tasks
         self._tell = tell
-        self._show_partial = show_partial
         self._backdrop = backdrop
-        self._was_asked = False
+        self._detection = config.turn_model and TurnDetectionStream(config.turn_model, tasks, tell)
+        self._awaited: effects.AwaitSilence | None = None
         self._pause_s = 0.0  # into the present pause, when work on it began
-        self._owes_score = False
-        self._loop = asyncio.get_running_loop()
+        self._now = asyncio.get_running_loop().time
 
-    async def hear(self, samples: Samples) -> None:
+    async def hear(self, samples: Samples, received_at: float | None = None) -> None:
         for at in range(0, len(samples), CALL_RATE):
-            for count, voiced in enumerate(self.ear.hear(samples[at : at + CALL_RATE], self._loop.time())):
+            frames = self.input.hear(samples[at : at + CALL_RATE], received_at or self._now())
+            for count, voiced in enumerate(frames):
                 self._advance(voiced)
                 await self._let_evidence_catch_up()
                 if count % 10 == 9:
                     await asyncio.sleep(0)  # a burst of audio must not hold up other calls
-        if self._capture and (late_s := self.ear.clock.lateness_s) > STALL_S:
-            self._capture.timeline.keep_highest("input_stall_ms", late_s * 1000)
+        if self._segment and (late_s := self.input.clock.lateness_s) > STALL_S:
+            self._segment.timeline.keep_highest("input_stall_ms", late_s * 1000)
 
-    def rest(self, seconds: float) -> bool:
-        now = self._loop.time()
-        is_streaming = not self.ear.clock.is_stopped(now)
-        if may_rest := self.detects_turns and is_streaming and self.ear.detector.quiet_s >= REST_AFTER_S:
-            self.ear.clock.unread_until = now + seconds
-        return may_rest
+    def may_delay_input(self, seconds: float) -> bool:
+        clock, now = self.input.clock, self._now()
+        if may := not clock.is_stopped(now) and self.input.detector.quiet_s >= DELAY_INPUT_AFTER_S:
+            clock.unread_until = now + seconds
+        return may
 
     @property
     def has_audio(self) -> bool:
-        return self.ear.position > self._closed_at
+        return self.input.position > self._closed_at
 
     def clear(self) -> None:
-        self._closed_at = self.ear.position
-        self.ear.forget_before(self._closed_at)
+        self._closed_at = self.input.position
+        self.input.forget_before(self._closed_at)
+
+    # Effects
 
     def open_turn(self) -> SpeechSegment:
-        """The sound being captured is a turn. If there is none, all that the client has sent is."""
+        """Makes the present segment a turn. If there is none, all that the client has sent is one."""
         self._is_turn = True
-        return self._capture or self._begin(max(self._closed_at, self.ear.tape_start))
+        return self._segment or self._begin(max(self._closed_at, self.input.buffer_start))
 
-    def transcribe(self, take: int, for_verdict: bool, request_id: str) -> None:
-        assert self._capture
-        capture = self._capture
-        capture.request_id = request_id
+    def transcribe(self, effect: effects.Transcribe, request_id: str) -> None:
+        assert self._segment
+        segment = self._segment
+        segment.request_id = request_id
 
         def done(heard: Transcript | None) -> None:
             if heard:
-                self._tell(facts.Transcribed(take, heard.text, heard.confidence, backdrop=self._backdrop()))
-                self._share(capture)
+                self._tell(
+                    facts.Transcribed(effect.take, heard.text, heard.confidence, False, self._backdrop())
+                )
+                self._share(segment)
             else:
-                self._tell(facts.Transcribed(take, "", failed=True))
+                self._tell(facts.Transcribed(effect.take, "", failed=True))
 
-        whole = capture.paused_at is not None or not for_verdict
-        capture.take(Urgency.VERDICT if for_verdict else Urgency.WAITING, whole, done)
+        if effect.for_verdict and segment.paused_at is None:
+            segment.transcribe_interim(Urgency.VERDICT, done)
+        else:
+            segment.transcribe_all(Urgency.VERDICT if effect.for_verdict else Urgency.WAITING, done)
+
+    def score_turn(self, effect: effects.ScoreTurn) -> None:
+        assert self._segment and self._detection
+        self._detection.want(effect)
+        # A local ASR leaves a core free now, and the LLM will want them all later.
+        self._detection.advance(self._segment, self._config.is_asr_local and not self._config.is_loaded())
+
+    def await_silence(self, effect: effects.AwaitSilence) -> None:
+        self._awaited = effect
 
     def end_utterance(self, commit: bool) -> SpeechSegment:
-        capture, self._capture = self._capture, None
-        assert capture
-        capture.close(keep_take=commit)
+        segment, self._segment = self._segment, None
+        assert segment
+        segment.close(keep_transcript=commit)
+        self._forget_pause()
         if self._is_turn:
-            capture.timeline.add("endpoint", capture.timeline.origin, self._loop.time())
-            self._closed_at = capture.voice_end
-        self._dismissed = capture if capture.text and not self._is_turn and not self.ear.has_echo else None
+            segment.timeline.add("endpoint", segment.timeline.origin, self._now())
+            self._closed_at = segment.voice_end
+        self._dismissed = segment if segment.text and not self._is_turn and not self.input.has_echo else None
         self._is_turn = False
-        return capture
+        return segment
+
+    # Frames
 
     def _begin(self, start: int) -> SpeechSegment:
-        self._capture = SpeechSegment(self.ear, self._hearing.asr, self._tasks, start, self._loop.time())
-        self._capture.request_id = self._hearing.call_id
-        return self._capture
+        config = self._config
+        self._segment = SpeechSegment(self.input, config.stream.begin(), self._tasks, start, config.call_id)
+        return self._segment
 
     def _advance(self, voiced: Voiced | None) -> None:
-        if voiced and (self.detects_turns or self._capture):
+        detects_turns = self._config.detects_turns()
+        if voiced and (detects_turns or self._segment):
             self._voice(voiced)
-        if capture := self._capture:
-            self._watch(capture)
+        if segment := self._segment:
+            segment.push()
+            self._watch(segment)
         else:
-            kept = IDLE_TAPE if self.detects_turns else round(self._hearing.longest_turn_s * LISTEN_RATE)
-            self.ear.forget_before(self.ear.position - kept)
+            kept = KEPT_WHEN_IDLE if detects_turns else round(self._config.longest_turn_s * LISTEN_RATE)
+            self.input.forget_before(self.input.position - kept)
 
     def _voice(self, voiced: Voiced) -> None:
-        capture = self._capture
-        if capture and capture.sealed:
+        segment = self._segment
+        if segment and segment.sealed:
             return
-        if capture is None and self.ear.may_be_echo and voiced.end - voiced.start < ECHO_ONSET:
-            return  # too short to be recognised as the reply, and the recogniser would make up a word
-        starts = capture is None or capture.paused_at is not None
-        if capture is None:
-            capture = self._begin(self._start_for(voiced))
-            self._loop.call_later(DEAD_MICROPHONE_S, self._check_microphone, capture)
+        if segment is None and self.input.may_be_echo and voiced.end - voiced.start < ECHO_ONSET:
+            return  # too short to be recognised as the reply, and the ASR would make up a word
+        starts = segment is None or segment.paused_at is not None
+        if segment is None:
+            segment = self._begin(self._start_for(voiced))
+            self._check_microphone_in(DEAD_MICROPHONE_S, segment)
         elif starts:
-            capture.go_on(voiced.start, keep_takes=not self._is_turn)
-        capture.voice_end = voiced.end
-        capture.timeline.origin = min(self.ear.clock.time_of(voiced.end), self._loop.time())
+            segment.go_on(voiced.start, awaits_verdict=not self._is_turn)
+            self._forget_pause()
+        segment.voice_end = voiced.end
+        segment.timeline.origin = min(self.input.clock.time_of(voiced.end), self._now())
         if starts:
-            self._tell(facts.VoiceStarted(self.ear.may_be_echo))
+            self._tell(facts.VoiceStarted(self.input.may_be_echo))
 
     def _start_for(self, voiced: Voiced) -> int:
         start = voiced.start - PRE_ROLL
         if self._dismissed and voiced.start - self._dismissed.voice_end < REJOIN_WITHIN:
             start = self._dismissed.start
-        return max(start, self._closed_at, self.ear.tape_start)
+        return max(start, self._closed_at, self.input.buffer_start)
 
-    def _watch(self, capture: SpeechSegment) -> None:
-        silence_s = (self.ear.position - capture.voice_end) / LISTEN_RATE
-        if capture.sealed or self.ear.position - capture.start > self._hearing.longest_turn_s * LISTEN_RATE:
-            self._force_end(capture, "the turn reached turn.max_length_s")
-        elif self.ear.detector.stirring:
+    def _watch(self, segment: SpeechSegment) -> None:
+        config, silence_s = self._config, segment.silence_s
+        if segment.sealed or self.input.position - segment.start > config.longest_turn_s * LISTEN_RATE:
+            self._force_end(segment, "the turn reached turn.max_length_s")
+        elif self.input.detector.stirring:
             return
-        elif capture.paused_at is not None:
-            self._weigh(capture, silence_s)
+        elif segment.paused_at is not None:
+            self._watch_pause(segment)
         elif silence_s >= THRIFTY_PAUSE_S or (silence_s >= SPECULATIVE_PAUSE_S and self._can_work_ahead()):
-            self._pause(capture)
-        elif (
-            self._is_turn
-            and self._hearing.partials
-            and capture.is_due_a_partial
-            and not self._hearing.is_loaded()
-        ):
-            capture.take(Urgency.PARTIAL, False, lambda _: self._share(capture))
+            self._pause(segment)
+        elif self._is_turn and config.partials and segment.is_due_a_partial and not config.is_loaded():
+            segment.transcribe_interim(Urgency.PARTIAL, lambda _: self._share(segment))
 
     def _can_work_ahead(self) -> bool:
         """Under load only a verdict on an interruption is worth starting early, since that is heard."""
-        return self._hearing.speculates and not (self._is_turn and self._is_asr_crowded())
+        return self._config.speculates and not (self._is_turn and self._is_asr_crowded())
 
     def _is_asr_crowded(self) -> bool:
-        return self._hearing.has_own_asr and self._hearing.is_loaded()
+        return self._config.is_asr_local and self._config.is_loaded()
 
-    def _pause(self, capture: SpeechSegment) -> None:
+    def _pause(self, segment: SpeechSegment) -> None:
         is_crowded = self._is_asr_crowded()
-        capture.pause(shed=is_crowded)
-        self._was_asked = self._backdrop().asked
-        self._pause_s = (self.ear.position - capture.voice_end) / LISTEN_RATE
-        self._owes_score = self._hearing.turn_model is not None
-        self._tell(facts.VoicePaused(under_load=is_crowded))
-        # Our own recogniser leaves a core free now, and the language model will want them all later.
-        if self._hearing.has_own_asr and not is_crowded and self._is_turn:
-            self._ask_turn_model(capture)
+        segment.pause(shed=is_crowded)
+        self._pause_s = segment.silence_s
+        self._tell(facts.VoicePaused(under_load=is_crowded, asked=self._backdrop().asked))
 
-    def _ask_turn_model(self, capture: SpeechSegment) -> None:
-        if self._owes_score and self._hearing.turn_model:
-            self._owes_score = False
-            capture.ask(self._hearing.turn_model)
+    def _watch_pause(self, segment: SpeechSegment) -> None:
+        if self._detection:
+            self._detection.advance(segment)
+        if (awaited := self._awaited) and segment.silence_s >= awaited.seconds:
+            self._awaited = None
+            notes = segment.timeline.notes
+            notes.update(endpoint_wait_ms=round(awaited.seconds * 1000), endpoint_why=awaited.why)
+            self._tell(facts.SilenceLasted(awaited.take, segment.silence_s))
 
-    def _weigh(self, capture: SpeechSegment, silence_s: float) -> None:
-        # Asked as late as it can be, since most pauses are over before its answer matters.
-        if self._is_turn and silence_s >= shortest_wait_s(self.endpointer.settings) - TURN_MODEL_TAKES_S:
-            self._ask_turn_model(capture)
-        known = not self._owes_score and all(task.done() for task in capture.weighing)
-        wait = self.endpointer.wait(capture.text if known else None, capture.score, self._was_asked)
-        if self._is_turn and self.detects_turns and silence_s >= wait.seconds:
-            capture.timeline.notes.update(endpoint_wait_ms=round(wait.seconds * 1000), endpoint_why=wait.why)
-            self._tell(facts.Endpointed())
+    def _forget_pause(self) -> None:
+        self._awaited = None
+        if self._detection:
+            self._detection.want(None)
 
-    def _force_end(self, capture: SpeechSegment, why: str) -> None:
-        capture.sealed, capture.timeline.notes["endpoint_why"] = True, why
-        if capture.paused_at is None:
-            self._pause(capture)
+    def _force_end(self, segment: SpeechSegment, why: str) -> None:
+        segment.sealed, segment.timeline.notes["endpoint_why"] = True, why
+        if segment.paused_at is None:
+            self._pause(segment)
         self._tell(facts.Endpointed())
 
-    def _check_microphone(self, capture: SpeechSegment) -> None:
+    def _check_microphone_in(self, seconds: float, segment: SpeechSegment) -> None:
         """Silence is counted in samples, so a turn whose samples stop coming needs another way to end."""
-        if capture is not self._capture:
-            return
-        quiet_s = self._loop.time() - self.ear.clock.last_arrival
-        if quiet_s >= DEAD_MICROPHONE_S and self.detects_turns:
-            self._force_end(capture, "audio stopped arriving")
-        self._loop.call_later(max(DEAD_MICROPHONE_S - quiet_s, 0.1), self._check_microphone, capture)
+
+        def check() -> None:
+            if segment is self._segment:
+                quiet_s = self._now() - self.input.clock.last_arrival
+                if quiet_s >= DEAD_MICROPHONE_S and self._config.detects_turns():
+                    self._force_end(segment, "audio stopped arriving")
+                self._check_microphone_in(max(DEAD_MICROPHONE_S - quiet_s, 0.1), segment)
+
+        self._tasks.call_later(seconds, check)
 
     async def _let_evidence_catch_up(self) -> None:
         """Audio that comes faster than it was spoken waits at each pause, so that it makes the same turns."""
-        capture = self._capture
-        if capture and capture.paused_at is not None and capture.weighing:
-            silence_s = (self.ear.position - capture.voice_end) / LISTEN_RATE - self._pause_s
-            if silence_s - (self._loop.time() - capture.paused_at) > HASTE_S:
-                await asyncio.wait(capture.weighing)
+        segment = self._segment
+        if segment and segment.paused_at is not None and segment.evidence:
+            ahead_s = segment.silence_s - self._pause_s - (self._now() - segment.paused_at)
+            if ahead_s > HASTE_S:
+                await asyncio.wait(segment.evidence)
 
-    def _share(self, capture: SpeechSegment) -> None:
-        if capture is self._capture and self._is_turn and capture.transcript.text:
-            self._show_partial(capture.transcript.text, capture.transcript.stable)
+    def _share(self, segment: SpeechSegment) -> None:
+        if segment is self._segment and segment.recognition.text:
+            self._tell(facts.InterimHeard(segment.recognition.text, segment.recognition.stable))

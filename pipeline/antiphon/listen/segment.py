@@ -1,153 +1,157 @@
-"""One stretch of the user's speech while it is being collected, and the models' work on it."""
+"""One stretch of the user's speech while it is being collected, and its transcription."""
 
 import asyncio
-from collections.abc import Callable
-
-import structlog
+from collections.abc import Awaitable, Callable, Iterable
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
-from antiphon.engines.protocols import Asr, Transcript, TurnModel
-from antiphon.engines.runtime.job import Job, Urgency, working_on
+from antiphon.engines.protocols import Transcript
+from antiphon.engines.runtime.job import Job, Urgency, note, working_on
 from antiphon.errors import describe
 from antiphon.listen.audio_input import AudioInput
-from antiphon.listen.recognition import RollingTranscript
+from antiphon.listen.recognition import Recognition
+from antiphon.listen.vad.detector import FRAME
 from antiphon.tasks import Tasks
 from antiphon.trace.timeline import Span, Timeline
 
 POST_ROLL = LISTEN_RATE // 5
 LONG_POST_ROLL = 2 * POST_ROLL
 PARTIAL_EVERY = LISTEN_RATE * 7 // 10
-SETTLE_AFTER = 8 * LISTEN_RATE
 SETTLING_PAUSE = LISTEN_RATE * 3 // 10  # long enough to lie between words
-TURN_MODEL_HEARS = 8 * LISTEN_RATE
-TURN_MODEL_POST_ROLL = LISTEN_RATE // 10  # whenever it is asked, since silence moves its score
 
-log = structlog.get_logger()
+Done = Callable[[Transcript | None], None]  # is given none if transcription fails
 
 
 class SpeechSegment:
-    def __init__(self, ear: AudioInput, asr: Asr, tasks: Tasks, start: int, now: float) -> None:
+    def __init__(
+        self, audio_input: AudioInput, recognition: Recognition, tasks: Tasks, start: int, request_id: str
+    ) -> None:
+        self._now = asyncio.get_running_loop().time
         self.start = start
-        self.began = ear.last_onset  # on the event loop's clock
-        self.request_id: str | None = None
-        self.voice_end = ear.position
-        self.timeline = Timeline(origin=now)
-        self.transcript = RollingTranscript(start)
+        self.began = audio_input.last_onset  # on the event loop's clock
+        self.request_id = request_id
+        self.voice_end = audio_input.position
+        self.timeline = Timeline(origin=self._now())
+        self.recognition = recognition
         self.paused_at: float | None = None
         self.sealed = False  # it has been ended by force, so more voice is not part of it
         self.text: str | None = None  # of everything up to this pause
-        self.score: float | None = None
-        self.weighing: list[asyncio.Task[None]] = []  # the work that the endpointer waits for
-        self._ear = ear
-        self._stretch_began = ear.last_onset
-        self._asr = asr
+        self.evidence: list[asyncio.Task[None]] = []  # the work on this pause that the endpointer waits for
+        self._input = audio_input
         self._tasks = tasks
-        self._side_work: list[asyncio.Task[None]] = []
-        self._partial_at = ear.position
+        self._pushed_to = start
+        self._stretch_began = audio_input.last_onset
+        self._interims: list[asyncio.Task[None]] = []  # passes over a voice that is still going on
+        self._overtaken: list[
+            asyncio.Task[None]
+        ] = []  # passes for an earlier pause, which may give a verdict
+        self._partial_at = audio_input.position
         self._pause_spans: list[Span] = []
-        self._loop = asyncio.get_running_loop()
+
+    @property
+    def silence_s(self) -> float:
+        return (self._input.position - self.voice_end) / LISTEN_RATE
+
+    @property
+    def is_due_a_partial(self) -> bool:
+        is_due = self.paused_at is None and self.voice_end - self._partial_at >= PARTIAL_EVERY
+        return is_due and not self._running()
+
+    def audio(self, post_roll: int, most: int) -> Samples:
+        end = self.voice_end + post_roll
+        return self._input.cut(max(self.start, end - most), end)
+
+    def push(self, post_roll: int = POST_ROLL) -> None:
+        """Gives the recognition any new audio, but holds silence back until the voice returns."""
+        end = min(self._input.position, self.voice_end + post_roll) // FRAME * FRAME
+        if end > self._pushed_to:
+            self.recognition.push(self._input.cut(self._pushed_to, end))
+            self._pushed_to = end
 
     def pause(self, shed: bool) -> None:
-        self.paused_at = self._loop.time()
+        self.paused_at = self._now()
         self.timeline.add("speech", self._stretch_began, max(self._stretch_began, self.timeline.origin))
         self._pause_spans = [self.timeline.add("pause", self.timeline.origin, self.paused_at)]
         if shed:
             self._pause_spans[0].notes["shed"] = True
 
-    def ask(self, turn_model: TurnModel) -> None:
-        end = self.voice_end + TURN_MODEL_POST_ROLL
-        audio = self._ear.cut(max(self.start, end - TURN_MODEL_HEARS), end)
-        self.weighing.append(self._tasks.spawn(self._score(turn_model, audio)))
+    def add_pause_span(self, name: str) -> Span:
+        """Starts a span that is marked as discarded if the voice returns."""
+        self._pause_spans.append(span := self.timeline.add(name, self._now()))
+        return span
 
-    def go_on(self, voice_start: int, keep_takes: bool) -> None:
+    def go_on(self, voice_start: int, awaits_verdict: bool) -> None:
         """The voice is back, so what was learned in the pause is out of date."""
-        pause = voice_start - self.voice_end
-        is_long = self.voice_end - self.transcript.open_from > SETTLE_AFTER
-        if self.text and is_long and pause >= SETTLING_PAUSE:
-            self.transcript.settle(self.voice_end + pause // 2)
-        if keep_takes:
-            self._side_work += self.weighing
+        if self.text and voice_start - self.voice_end >= SETTLING_PAUSE:
+            self.recognition.settle()
+        if awaits_verdict and not self._running():
+            self._overtaken = self.evidence
         else:
-            _cancel(self.weighing)
-        self._stretch_began = self._ear.last_onset
+            _cancel(self.evidence)
+        self._stretch_began = self._input.last_onset
         for span in self._pause_spans:
             span.discarded = True
-            span.end = span.end or self._loop.time()
-        self.weighing, self._pause_spans = [], []
-        self.paused_at = self.text = self.score = None
+            span.end = span.end or self._now()
+        self.evidence, self._pause_spans = [], []
+        self.paused_at = self.text = None
 
-    def take(self, urgency: Urgency, whole: bool, done: Callable[[Transcript | None], None]) -> None:
-        """Transcribe the speech so far. `done` gets none if that fails."""
-        span = self.timeline.add("asr" if whole else "partial", self._loop.time())
-        audio = self._audio(POST_ROLL)
-        span.notes["audio_ms"] = len(audio) * 1000 // LISTEN_RATE
+    def transcribe_all(self, urgency: Urgency, done: Done) -> None:
+        _cancel(self._interims + self._overtaken if urgency is Urgency.WAITING else self._interims)
+        work = self._flush_looking_twice if urgency is Urgency.WAITING else self.recognition.flush
+        self.evidence.append(self._start(work, self.add_pause_span("asr"), urgency, done))
+
+    def transcribe_interim(self, urgency: Urgency, done: Done) -> None:
+        """Does nothing if a pass is already waiting behind another: it will hear this audio too."""
+        if len(self._running()) < 2:
+            work = self.recognition.flush if urgency is Urgency.PARTIAL else self.recognition.latest_words
+            self._interims.append(self._start(work, self.timeline.add("partial", self._now()), urgency, done))
+
+    def close(self, keep_transcript: bool) -> None:
+        _cancel(self._running() if keep_transcript else self._running() + self.evidence)
+
+    def _running(self) -> list[asyncio.Task[None]]:
+        """The passes that are not for the present pause."""
+        self._interims = [task for task in self._interims if not (task.done() or task.cancelling())]
+        return self._interims + [task for task in self._overtaken if not task.done()]
+
+    def _start(
+        self, work: Callable[[], Awaitable[Transcript]], span: Span, urgency: Urgency, done: Done
+    ) -> asyncio.Task[None]:
+        self.push()
+        self._partial_at = self._input.position
         job = Job(lambda: urgency, self.request_id, span.notes)
-        if whole:
-            self._pause_spans.append(span)
-        if urgency is Urgency.WAITING:
-            _cancel(self._side_work)
-        task = self._tasks.spawn(self._transcribe(audio, job, span, done))
-        (self.weighing if whole else self._side_work).append(task)
-        self._partial_at = self._ear.position
-
-    @property
-    def is_due_a_partial(self) -> bool:
-        if self.paused_at is not None or self.voice_end - self._partial_at < PARTIAL_EVERY:
-            return False
-        self._side_work = [task for task in self._side_work if not task.done()]
-        return not self._side_work
-
-    def close(self, keep_take: bool) -> None:
-        _cancel(self._side_work if keep_take else self._side_work + self.weighing)
+        return self._tasks.spawn(self._transcribe(work, job, span, done))
 
     async def _transcribe(
-        self, audio: Samples, job: Job, span: Span, done: Callable[[Transcript | None], None]
+        self, work: Callable[[], Awaitable[Transcript]], job: Job, span: Span, done: Done
     ) -> None:
         try:
             with working_on(job):
-                heard = await self._asr.transcribe(audio, self.transcript.agreed)
-                if not heard.text and job.urgency() is Urgency.WAITING and self.paused_at is not None:
-                    heard = await self._look_again(len(audio), span) or heard
+                heard = await work()
         except Exception as error:
-            self.timeline.error = describe(error)
-            result = None
+            heard, self.timeline.error = None, describe(error)
         else:
             self.timeline.error = None
-            self.transcript.revise(heard.text.strip())
-            result = Transcript(self.transcript.text, heard.confidence)
-        span.end = self._loop.time()
-        if result and result.text and self.began:
+        span.end = self._now()
+        if heard and heard.text and self.began:
             self.timeline.notes.setdefault("first_partial_ms", round((span.end - self.began) * 1000, 1))
         if span in self._pause_spans:
-            self.text = result.text if result else ""
-        done(result)
+            self.text = heard.text if heard else ""
+        done(heard)
 
-    async def _look_again(self, length: int, span: Span) -> Transcript | None:
+    async def _flush_looking_twice(self) -> Transcript:
         """In noise the detector clips a short word's ending, and what is left may sound like nothing."""
-        await asyncio.sleep((self.voice_end + LONG_POST_ROLL - self._ear.position) / LISTEN_RATE)
-        audio = self._audio(LONG_POST_ROLL)
-        if len(audio) <= length:
-            return None
-        span.notes["second_look"] = True
-        return await self._asr.transcribe(audio)
-
-    def _audio(self, post_roll: int) -> Samples:
-        return self._ear.cut(self.transcript.open_from, self.voice_end + post_roll)
-
-    async def _score(self, model: TurnModel, audio: Samples) -> None:
-        span = self.timeline.add("turn_model", self._loop.time())
-        self._pause_spans.append(span)
-        try:
-            with working_on(Job(lambda: Urgency.WAITING, self.request_id)):
-                score = await model.score(audio)
-        except Exception as error:
-            log.warning("the end-of-turn model failed", reason=describe(error))
-            return
-        span.end, span.notes["score"] = self._loop.time(), round(score, 3)
-        if span in self._pause_spans:
-            self.score = score
+        pushed_to = self._pushed_to
+        heard = await self.recognition.flush()
+        if heard.text or self.paused_at is None:
+            return heard
+        await asyncio.sleep(LONG_POST_ROLL / LISTEN_RATE - self.silence_s)
+        self.push(LONG_POST_ROLL)
+        if self._pushed_to == pushed_to:
+            return heard
+        note(second_look=True)
+        return await self.recognition.flush()
 
 
-def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+def _cancel(tasks: Iterable[asyncio.Task[None]]) -> None:
     for task in tasks:
         task.cancel()

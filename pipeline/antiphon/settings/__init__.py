@@ -64,6 +64,9 @@ class Settings(Section):
     log: LogSettings = LogSettings()
     models: ModelSettings = ModelSettings()
 
+    def engine_of(self, stage: str) -> EngineSettings:
+        return {"asr": self.asr, "llm": self.llm, "tts": self.tts}[stage]
+
     @model_validator(mode="before")
     @classmethod
     def _follow_the_language(cls, given: Any) -> Any:

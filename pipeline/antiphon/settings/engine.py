@@ -1,18 +1,19 @@
 """What the three stages have in common."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import SecretStr, field_validator, model_validator
 
+from antiphon.engines.registry import PROVIDERS, Provider
 from antiphon.settings.section import Seconds, Section, is_http_address
 
-Engine = Literal["embedded", "openai", "vllm"]
 Device = Literal["auto", "cpu", "cuda"]
 
 
 class EngineSettings(Section):
     """Each stage runs in this process, or behind an OpenAI-style server."""
 
+    stage: ClassVar[str]
     engine: str = "embedded"
     model: str | None = None
     base_url: str | None = None
@@ -20,8 +21,19 @@ class EngineSettings(Section):
     timeout_s: Seconds = 15
 
     @property
-    def is_remote(self) -> bool:
-        return self.engine in ("openai", "vllm")
+    def provider(self) -> Provider:
+        return PROVIDERS[self.stage][self.engine]
+
+    def check_supported(self) -> None:
+        """Raises if these settings ask the engine for something that it cannot do."""
+
+    @field_validator("engine")
+    @classmethod
+    def _is_registered(cls, engine: str) -> str:
+        *names, last = map(repr, PROVIDERS[cls.stage])
+        if engine not in PROVIDERS[cls.stage]:
+            raise ValueError(f"should be {', '.join(names)} or {last}")
+        return engine
 
     @field_validator("base_url")
     @classmethod
@@ -34,6 +46,6 @@ class EngineSettings(Section):
 
     @model_validator(mode="after")
     def _has_address(self) -> Self:
-        if self.is_remote and self.base_url is None:
+        if self.provider.needs_url and self.base_url is None:
             raise ValueError(f"base_url is needed with engine '{self.engine}': http://127.0.0.1:8000/v1, say")
         return self

@@ -37,3 +37,6 @@ class FaultSettings(Section):
     tts_deadline_s: Seconds = 4
     probe_after_s: Seconds = 10
     hung_after_s: Seconds = 60
+
+    def deadline_s(self, stage: str) -> float:
+        return {"asr": self.asr_deadline_s, "llm": self.llm_deadline_s, "tts": self.tts_deadline_s}[stage]

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from antiphon.engines.registry import PROVIDERS
 from antiphon.settings.llm import DEFAULT_PROMPT
 from antiphon.settings.section import language_code
 from antiphon.settings.tts import DEFAULT_VOICE
 
-PIPER_ENGINES = ("embedded", "sherpa")
 PIPER_VOICES = {
     "ar": "ar_JO-kareem-medium",
     "cs": "cs_CZ-jirka-medium",
@@ -77,7 +77,8 @@ def with_language(tree: dict[str, Any], language: str) -> dict[str, Any]:
 def _with_voice(tree: dict[str, Any], code: str) -> dict[str, Any]:
     tree = _filled(tree, "tts", language=code)
     tts = tree["tts"]
-    if isinstance(tts, dict) and tts.get("engine", "embedded") in PIPER_ENGINES:
+    provider = PROVIDERS["tts"].get(str(tts.get("engine", "embedded"))) if isinstance(tts, dict) else None
+    if provider and provider.piper_voices:
         return _filled(tree, "tts", voice=PIPER_VOICES.get(language_code(str(tts["language"]))))
     return tree
 

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from antiphon.settings.engine import Engine, EngineSettings
+from antiphon.settings.engine import EngineSettings
 
 DEFAULT_LLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_PROMPT = (
@@ -14,7 +14,7 @@ DEFAULT_PROMPT = (
 
 
 class LlmSettings(EngineSettings):
-    engine: Engine = "embedded"
+    stage = "llm"
     system_prompt: str = DEFAULT_PROMPT
     greeting: str = ""
     temperature: Annotated[float, Field(ge=0, le=2)] = 0

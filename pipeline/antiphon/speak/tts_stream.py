@@ -6,13 +6,11 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 from antiphon.audio.pcm import CALL_RATE, Samples
-from antiphon.engines.protocols import Tts
+from antiphon.engines.protocols import DeclaredTts
 from antiphon.engines.runtime.job import Urgency, Voicing
 from antiphon.engines.runtime.scheduler import cpu_quota
 from antiphon.errors import EngineError
 from antiphon.settings import Settings
-from antiphon.speak.synthesis.cache import CACHED
-from antiphon.speak.synthesis.chunk_synthesis import CAPPED
 from antiphon.speak.synthesis.pace import Pace
 from antiphon.speak.synthesis.synthesis import Synthesis
 from antiphon.speak.text import Chunker
@@ -61,7 +59,7 @@ class TtsStream:
 
     def __init__(
         self,
-        tts: Tts,
+        tts: DeclaredTts,
         settings: Settings,
         text_stream: TextStream,
         preset: Preset = ASSISTANT,
@@ -79,8 +77,8 @@ class TtsStream:
         self._synthesis.ahead_s = AMPLE_S + UNTAKEN_S
         self._synthesis.most_urgent = most_urgent
         self._synthesis.has_whole_text = not text_stream.is_open
-        if settings.tts.engine == "embedded" and most_urgent < Urgency.BACKGROUND:
-            # Piper gives each chunk one core, and here no call needs the next.
+        if tts.capabilities.voice.uses_one_core and most_urgent < Urgency.BACKGROUND:
+            # No call needs the next core here.
             self._synthesis.chunks_at_once = max(self._synthesis.chunks_at_once, min(cpu_quota(), 2))
         self._track = self._synthesis.track
         self._position = 0
@@ -143,8 +141,8 @@ class TtsStream:
         self._timeline.spans.remove(span)
         cue = Caption(self.figures.chunks, passage.chunk.written, _ms(passage.start), _ms(self._position))
         self.figures.chunks += 1
-        self.figures.cached_chunks += CACHED in span.notes
-        self.figures.capped_chunks += CAPPED in span.notes
+        self.figures.cached_chunks += passage.cached
+        self.figures.capped_chunks += passage.capped
         return cue
 
 

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
-from antiphon.engines.protocols import Llm, Prefills, ToolSpec
+from antiphon.engines.protocols import ToolSpec
 from antiphon.engines.remote.http import RefusalError
+from antiphon.engines.resilience.resilient import ResilientLlm
 from antiphon.errors import ConfigError, ContextOverflowError, DeadlineError
 from antiphon.messages import Message
 from antiphon.settings import LlmSettings, ToolSettings
@@ -42,12 +43,11 @@ async def open_tools(settings: ToolSettings, own: Sequence[Tool] = ()) -> AsyncI
         yield Toolbox(tools, settings)
 
 
-async def try_tools(llm: Llm, settings: LlmSettings, tools: Sequence[ToolSpec]) -> str | None:
+async def try_tools(llm: ResilientLlm, settings: LlmSettings, tools: Sequence[ToolSpec]) -> str | None:
     """Why a server refuses `tools`, if it does. One request tells, and puts them in the prefix cache."""
     system = [Message("system", settings.system_prompt)] if settings.system_prompt else []
     try:
-        if isinstance(llm, Prefills):  # which has no deadline
-            await llm.prefill(system, tools)
+        await llm.prefill(system, tools)  # which has no deadline
         async with aclosing(llm.stream([*system, Message("user", "Hi")], tools)) as stream:
             await anext(stream, None)
     except ContextOverflowError:

@@ -9,11 +9,9 @@ import numpy as np
 import pytest
 
 from antiphon.audio.pcm import from_pcm16, to_wav
-from antiphon.engines.tts.choice import connect_tts
 from antiphon.errors import ConfigError, EngineError, RequestError
-from antiphon.settings import TtsSettings
 from tests.support.omni_server import PCM, RATE, omni_server
-from tests.support.speaking import spoken
+from tests.support.speaking import spoken, voice_of
 from tests.support.voices import hum
 
 
@@ -21,7 +19,7 @@ from tests.support.voices import hum
 async def omni(behaviour=None, **settings):
     async with (
         omni_server(**behaviour or {}) as server,
-        connect_tts(TtsSettings(engine="vllm", base_url=server.base_url, **settings)) as tts,
+        voice_of(None, engine="vllm", base_url=server.base_url, **settings) as tts,
     ):
         yield server, tts
 
@@ -81,7 +79,7 @@ async def test_a_server_that_is_down_fails_only_when_it_is_asked_to_speak():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"
-        async with connect_tts(TtsSettings(engine="vllm", base_url=url)) as tts:
+        async with voice_of(None, engine="vllm", base_url=url) as tts:
             with pytest.raises(EngineError, match="cannot be reached"):
                 await spoken(tts, "Hello")
 

@@ -9,12 +9,13 @@ import pytest
 
 from antiphon.audio.pcm import LISTEN_RATE, silence
 from antiphon.config import load_settings
-from antiphon.engines.capabilities import VoiceTraits, traits_of
+from antiphon.engines.capabilities import Capabilities, VoiceTraits, embedded
+from antiphon.engines.loader import LoadedEngine, failover_for
 from antiphon.engines.remote.http import RefusalError
 from antiphon.engines.resilience.resilient import ResilientAsr, ResilientLlm, ResilientTts
 from antiphon.engines.runtime.job import Job, Voicing, current_job, still_working, working_on
 from antiphon.engines.runtime.opening import Opened
-from antiphon.engines.stages import Post, failover_for
+from antiphon.engines.specs import EngineSpec
 from antiphon.errors import ContextOverflowError, EngineError
 from tests.support.caller import call
 from tests.support.fakes import FakeAsr, FakeLlm
@@ -57,11 +58,16 @@ class Scripted:
 @asynccontextmanager
 async def wrapped(stage, *engines, own=False, **options):
     settings, names = load_settings(environ={}), [stage, f"fallback.{stage}"]
-    devices = ["own" if own else "cpu", "cpu"]
-    posts = [Post(stage, names[n], settings, Opened(e, None, devices[n])) for n, e in enumerate(engines)]
+    declared = [embedded(voice=getattr(engine, "traits", VoiceTraits()), prefills=True) for engine in engines]
+    if own:
+        declared[0] = Capabilities.declared_by(stage, engines[0])
+    loaded = [
+        LoadedEngine(EngineSpec(stage, names[n], settings), Opened(engine, None, "cpu", declared[n]))
+        for n, engine in enumerate(engines)
+    ]
     async with AsyncExitStack() as stack:
         kind = {"asr": ResilientAsr, "llm": ResilientLlm, "tts": ResilientTts}[stage]
-        yield kind(failover_for(posts, SimpleNamespace(stack=stack)), **options)
+        yield kind(failover_for(loaded, SimpleNamespace(stack=stack)), **options)
 
 
 async def ask(engine, reply=None, **fields):
@@ -196,16 +202,16 @@ async def test_the_lighter_voice_is_not_asked_for_a_speaker_that_it_lacks():
     rich.traits, light.traits = VoiceTraits(voices=frozenset({"ada"})), VoiceTraits(changes_speed=True)
     async with wrapped("tts", rich, light) as tts:
         await ask(tts, voicing=Voicing("ada", 1.5))
-        assert traits_of(tts) is rich.traits
+        assert tts.capabilities.voice is rich.traits
     assert (rich.voicings[0], light.voicings) == (Voicing("ada", 1.5), [Voicing(None, 1.5)])
 
 
 async def test_the_wrapper_offers_what_the_model_does():
     engine, read = Scripted(["a"]), []
-    engine.speculate, engine.prefill = False, lambda *given: asyncio.sleep(0, read.append(given))
+    engine.prefill = lambda *given: asyncio.sleep(0, read.append(given))
     async with wrapped("llm", engine) as llm:
         await llm.prefill(["so far"], ["tool"])
-        assert (llm.speculate, hasattr(llm, "calls_tools")) == (False, False)
+        assert llm.capabilities.prefills
     assert read == [(["so far"], ["tool"])]
 
 
@@ -255,7 +261,10 @@ async def test_a_model_that_stalls_fails_one_turn_and_the_next_works():
 
 
 async def test_the_trace_says_that_the_fallback_answered_and_why():
-    async with wrapped("llm", Scripted([STALL]), FakeLlm("Fine.")) as llm, call(llm=llm) as caller:
+    async with (
+        wrapped("llm", Scripted([STALL]), FakeLlm("Fine.")) as llm,
+        call("faults.llm_deadline_s=30", llm=llm) as caller,
+    ):
         await caller.say("what time is it")
         await caller.settle()
     (trace,) = caller.traces

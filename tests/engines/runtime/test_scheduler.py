@@ -13,6 +13,7 @@ from antiphon.engines.protocols import Speech
 from antiphon.engines.runtime.job import Job, Urgency, working_on
 from antiphon.engines.runtime.scheduler import NOTICED_WAIT_S, Scheduler, cpu_quota
 from antiphon.events import ReplyAudio
+from antiphon_app.simulate.caller import LoopbackCaller
 from tests.support.fakes import FakeAsr
 
 
@@ -128,8 +129,8 @@ async def test_a_first_chunk_is_voiced_before_the_model_writes_its_next_token(sc
     settings = load_settings(overrides=["turn.model=", "faults.apology="], environ={})
     async with open_engines(settings, OwnEngines(FakeAsr(), Writer(), Voice())) as engines:
         steps.clear()
-        session = Session(engines, settings)
-        session.reply()
-        await anext(event async for event in session if isinstance(event, ReplyAudio))
-        await session.close()
+        caller = LoopbackCaller(lambda transport: Session(engines, settings, transport))
+        async with caller.calling(microphone=False):
+            caller.session.reply()
+            await caller.until(lambda: caller.seen(ReplyAudio))
     assert steps[:2] == ["Here it is then,", "voice"]

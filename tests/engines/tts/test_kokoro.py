@@ -9,7 +9,7 @@ from antiphon.engines.tts.kokoro import text as kokoro_text
 from antiphon.engines.tts.kokoro.source import ACCENTS
 from antiphon.errors import AntiphonError, EngineError, RequestError
 from tests.support.kokoro_voices import kokoro_voice
-from tests.support.speaking import ear, spoken, voice_of
+from tests.support.speaking import spoken, transcriber, voice_of
 from tests.support.tiny_kokoro import voice_in, write_tiny_kokoro
 
 
@@ -21,7 +21,7 @@ def tiny(tmp_path, scheduler):
 
 @pytest.mark.models
 async def test_whisper_understands_it_and_hears_each_word_end_where_it_is_said_to(scheduler):
-    hear = await ear(scheduler)
+    hear = await transcriber(scheduler)
     async with voice_of(scheduler, engine="kokoro", voice=kokoro_voice("af_heart")) as tts:
         speech = await spoken(tts, "Bring water, bread and cheese.")
     assert await hear(speech) == "bring water bread and cheese"
@@ -31,7 +31,7 @@ async def test_whisper_understands_it_and_hears_each_word_end_where_it_is_said_t
 
 @pytest.mark.models
 async def test_whisper_understands_its_mandarin(scheduler):
-    hear = await ear(scheduler, language="zh")
+    hear = await transcriber(scheduler, language="zh")
     async with voice_of(scheduler, engine="kokoro", voice=kokoro_voice("zf_xiaoxiao")) as tts:
         speech = await spoken(tts, "今天是星期三。")
     assert await hear(speech) == "今天是星期三"
@@ -49,7 +49,7 @@ async def test_whisper_understands_its_mandarin(scheduler):
 )
 def test_phonemes_are_spelled_as_the_model_learned_them(accent, text, phonemes):
     vocabulary = {chr(number): number for number in range(0x2200) if number != 0x32F}
-    ids = kokoro_text.FrontEnd(vocabulary, ACCENTS[accent]).read(text).ids
+    ids = kokoro_text.KokoroFrontEnd(vocabulary, ACCENTS[accent]).read(text).ids
     assert "".join(map(chr, ids)) == phonemes
 
 

@@ -9,7 +9,7 @@ from antiphon.engines.runtime.store import ModelStore
 from antiphon.engines.tts.sherpa import engine as sherpa
 from antiphon.errors import AntiphonError, ModelError
 from antiphon.settings import TtsSettings
-from tests.support.speaking import ear, spoken, voice_of
+from tests.support.speaking import spoken, transcriber, voice_of
 from tests.support.tiny_voice import write_tiny_voice
 
 
@@ -31,7 +31,7 @@ async def test_whisper_understands_a_piper_voice_in_it(scheduler):
     text = "good morning to you all we will meet at the station and then go home"
     async with voice_of(scheduler, engine="sherpa") as tts:
         speech = await spoken(tts, "Good morning to you all. We will meet at the station, and then go home.")
-    heard = await (await ear(scheduler))(speech)
+    heard = await (await transcriber(scheduler))(speech)
     assert len(set(text.split()) - set(heard.split())) <= 2, heard  # the voice has some randomness
     assert np.argmax(np.abs(speech.samples) > 0.01) < 0.035 * speech.rate
     assert -29 < level_db(speech.samples) < -15

@@ -6,8 +6,8 @@ from onnx import TensorProto, helper
 from structlog.testing import capture_logs
 
 from antiphon.config import load_settings
-from antiphon.engines.fetching import fetch_turn_model_if_any
 from antiphon.engines.runtime.store import ModelStore
+from antiphon.engines.specs import fetch_turn_model_if_any
 from antiphon.engines.turn.smart_turn import SmartTurn
 from antiphon.errors import ModelError
 

@@ -13,7 +13,7 @@ from websockets.asyncio.client import connect
 
 from antiphon.config import load_settings
 from antiphon_app.server.speech.routes import speech_routes
-from antiphon_app.server.websocket import TimedProtocol
+from antiphon_app.server.websocket import WebSocketProtocol
 
 
 @dataclass
@@ -55,10 +55,10 @@ class Client:
 async def serving(voice, *overrides):
     """With no voice, it is still starting."""
     settings = load_settings(overrides=overrides, environ={})
-    assistant = voice and SimpleNamespace(settings=settings, engines=SimpleNamespace(tts=voice))
-    app = Starlette(routes=speech_routes(lambda: assistant))
+    runtime = voice and SimpleNamespace(settings=settings, engines=SimpleNamespace(tts=voice))
+    app = Starlette(routes=speech_routes(lambda: runtime))
     options = {"lifespan": "off", "log_config": None, "ws_per_message_deflate": False}
-    server = uvicorn.Server(uvicorn.Config(app, ws=TimedProtocol, timeout_graceful_shutdown=1, **options))
+    server = uvicorn.Server(uvicorn.Config(app, ws=WebSocketProtocol, timeout_graceful_shutdown=1, **options))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         running = asyncio.create_task(server.serve([listener]))
         try:

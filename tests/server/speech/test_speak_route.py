@@ -62,7 +62,7 @@ async def test_a_full_queue_says_to_retry_and_cancel_frees_the_voice_and_the_pla
         await client.send("cancel", id="a")
         assert (await client.next("done"))["status"] == "cancelled"
         await eventually(lambda: not voice.running)
-        voice.alignment = quick().alignment
+        voice.script = quick().script
         await client.send("speak", id="b", text=TEXT)
         assert {message["id"] for message in await client.until("done")} == {"b"}
 
@@ -95,7 +95,7 @@ async def test_a_client_that_does_not_read_holds_up_only_itself_and_leaving_stop
             assert await until_steady(lambda: len(voice.texts)) < 150
             await other.send("speak", text=TEXT)
             assert (await other.next("done"))["status"] == "completed"
-        voice.alignment = stuck().alignment
+        voice.script = stuck().script
         await other.send("speak", id="b", text=TEXT)
         await other.next("audio")
         await other.websocket.close()

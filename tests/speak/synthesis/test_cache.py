@@ -11,7 +11,7 @@ from antiphon.engines.runtime.job import Job, Voicing, working_on
 from antiphon.errors import EngineError
 from antiphon.speak.synthesis.cache import PhraseCache, with_phrase_cache
 from antiphon.speak.synthesis.pace import Pace
-from tests.speak.voices import ScriptedVoice, hear, tone, tts_stream_of
+from tests.speak.voices import ScriptedVoice, hear, stream_of, tone
 
 pytestmark = pytest.mark.virtual
 
@@ -53,7 +53,7 @@ async def test_a_stream_that_was_closed_cancelled_or_failed_is_not_kept():
         await asyncio.wait_for(is_hit(cache, "Hi"), 0.5)
     with pytest.raises(EngineError):
         await is_hit(cache, "Hi")
-    voice.alignment = lambda text: [tone(1)]
+    voice.script = lambda text: [tone(1)]
     assert not await is_hit(cache, "Hi")
     assert (len(voice.texts), voice.running) == (4, 0)
 
@@ -74,13 +74,13 @@ async def test_a_preloaded_phrase_needs_no_engine_however_slow_that_has_been():
     phrase = "Sorry, Dr. Rao is out. I got no answer for you just now so please ask me again in a minute."
     voice = ScriptedVoice(changes_speed=True)
     tts = await with_phrase_cache(voice, settings('speech.phrases=["One moment."]'), [phrase, ""])
-    voice.alignment = lambda text: [EngineError("down")]
+    tts.capabilities = voice.capabilities  # as the loader's wrapper has them
+    voice.script = lambda text: [EngineError("down")]
     pace = Pace()
     pace.measure(10, 3.0)
     for text in (phrase, "One moment."):
-        figures = (await hear(tts_stream_of(text, tts, pace=pace))).figures
+        figures = (await hear(stream_of(text, tts, pace=pace))).figures
         assert (figures.first_packet_ms, figures.cached_chunks) == (0, figures.chunks)
-    assert tts.traits == voice.traits
 
 
 @pytest.mark.parametrize("steps", [[EngineError("down")], itertools.repeat(tone(1))])

@@ -79,7 +79,7 @@ async def test_each_refusal_names_its_parameter_and_changes_nothing():
             session = {"instructions": "Changed.", **fields}
             assert await client.refused("session.update", session=session) == f"session.{param}"
             with pytest.raises(RequestError) as minting:
-                read_session(session, client.exchange._settings, client.session.engines)
+                read_session(session, client.settings, client.session.engines)
             assert minting.value.param == f"session.{param}"
         for kind, fields, param in WRONG_EVENTS:
             assert await client.refused(kind, **fields) == param

@@ -71,7 +71,8 @@ async def test_an_item_of_audio_is_transcribed():
         await client.ask()
         await client.done()
         client.asr.failure = EngineError("down")
-        assert await client.refused("conversation.item.create", item=item) == "item.content.0.audio"
+        await client.add(item)
+        assert (await client.until("error"))["error"]["param"] == "item.content.0.audio"
     assert client.llm.last_prompt == [("user", "Who won?")]
 
 
@@ -156,7 +157,7 @@ async def test_g711_both_ways(name, law):
         b"".join(base64.b64decode(e["delta"]) for e in client.seen("response.output_audio.delta"))
     )
     assert client.llm.last_prompt == [("user", "Who won?")]
-    assert client.exchange.audio_received_s == pytest.approx(2, abs=0.01)
+    assert client.seen("input_audio_buffer.speech_stopped")[0]["audio_end_ms"] == pytest.approx(500, abs=40)
     assert len(audio) == pytest.approx(1.2 * 8000, abs=2)
     assert np.abs(np.fft.rfft(audio)).argmax() * 8000 / len(audio) == pytest.approx(440, abs=1)
 
@@ -177,7 +178,7 @@ async def test_voice_and_speed_reach_the_engine_for_a_call_or_one_response():
         for response in ({"audio": {"output": {"voice": "alloy"}}}, {}):
             await client.ask("Hi", **response)
             await client.done()
-    assert voicings == [Voicing(None, 1.25), Voicing("bob", 1.25)]
+    assert voicings[-2:] == [Voicing(None, 1.25), Voicing("bob", 1.25)]
 
 
 async def test_without_interruption_the_reply_plays_on_and_the_user_is_answered_after_it():

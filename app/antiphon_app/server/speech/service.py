@@ -4,8 +4,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 
-from antiphon.engines.capabilities import traits_of
-from antiphon.engines.protocols import Tts
+from antiphon.engines.protocols import DeclaredTts
 from antiphon.engines.runtime.job import Urgency
 from antiphon.errors import RequestError
 from antiphon.settings import Settings
@@ -55,7 +54,7 @@ READ_WITHIN_S = 120  # a client that reads nothing for so long loses its place
 
 
 class SpeechService:
-    def __init__(self, tts: Tts, settings: Settings, urgency: Urgency = Urgency.BACKGROUND) -> None:
+    def __init__(self, tts: DeclaredTts, settings: Settings, urgency: Urgency = Urgency.BACKGROUND) -> None:
         """No request's work is more urgent than `urgency`, which by default puts all of it behind calls."""
         self.running: set[TtsStream] = set()
         self._tts = tts
@@ -67,7 +66,7 @@ class SpeechService:
         """It holds a place until `release`."""
         limits = self._settings.speech
         text_stream = TextStream(text, limits.max_characters, more)
-        voicing = traits_of(self._tts).voicing(request.voice, request.speed)
+        voicing = self._tts.capabilities.voice.voicing(request.voice, request.speed)
         if len(self.running) >= limits.max_requests:
             raise RequestError("server_busy", "The voice has all the requests it can take. Try again soon.")
         preset = chunks_of_about(request.chunk_words) if request.chunk_words else PRESETS[request.preset]

@@ -64,13 +64,13 @@ class Transcription(Fields):
     language: Annotated[str, Field(max_length=32)] | None = None
 
 
-class AudioInput(Fields):
+class InputFields(Fields):
     format: AudioFormat | None = None
     turn_detection: TurnDetection | None = None
     transcription: Transcription | None = None
 
 
-class AudioOutput(Fields):
+class OutputFields(Fields):
     format: AudioFormat | None = None
     voice: Annotated[Id | None, BeforeValidator(lambda v: v.get("id", v) if isinstance(v, dict) else v)] = (
         None
@@ -79,5 +79,5 @@ class AudioOutput(Fields):
 
 
 class Audio(Fields):
-    input: AudioInput | None = None
-    output: AudioOutput | None = None
+    input: InputFields | None = None
+    output: OutputFields | None = None

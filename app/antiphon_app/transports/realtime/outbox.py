@@ -10,7 +10,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from antiphon.ids import new_id
 from antiphon.tasks import Signal
-from antiphon_app.server.limits import MOST_UNREAD, Limit
+from antiphon_app.server.limits import MOST_UNREAD
 
 FAREWELL_S = 10
 
@@ -21,23 +21,32 @@ class Outbox:
         self._texts: deque[str] = deque()
         self._size = 0
         self._added = Signal()
-        self.has_overflowed = False
+        self._overflowed = asyncio.Event()
+
+    @property
+    def has_overflowed(self) -> bool:
+        return self._overflowed.is_set()
 
     def add(self, event: dict[str, Any]) -> None:
-        self.has_overflowed |= self._size > MOST_UNREAD
+        if self._size > MOST_UNREAD:
+            self._overflowed.set()
         if not self.has_overflowed:
             self._texts.append(text := _encode(event))
             self._size += len(text)
-            self._added.notify()
+        self._added.notify()
+
+    async def overflow(self) -> None:
+        """Returns once the client has left too much unread."""
+        await self._overflowed.wait()
 
     async def keep_sending(self) -> None:
-        # A closed socket ends the call through `receive`, which sees it too.
+        """Returns if the socket turns out to be closed."""
         with suppress(WebSocketDisconnect, RuntimeError):
             while True:
                 await self._added.until(lambda: bool(self._texts))
                 await self._send_all()
 
-    async def close(self, last_event: dict[str, Any], limit: Limit) -> None:
+    async def close(self, last_event: dict[str, Any], code: int, reason: str) -> None:
         """Takes over from `keep_sending`."""
         if self.has_overflowed:
             self._texts.clear()
@@ -45,7 +54,7 @@ class Outbox:
         with suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
             async with asyncio.timeout(FAREWELL_S):
                 await self._send_all()
-                await self._socket.close(limit.close_code, limit.code)
+                await self._socket.close(code, reason)
 
     async def _send_all(self) -> None:
         while self._texts:

@@ -1,6 +1,6 @@
-"""The Realtime protocol over one session, with no socket: messages in, events out."""
+"""The Realtime protocol over one session, with no socket: carries out what a client's messages ask."""
 
-from collections.abc import AsyncIterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,74 +13,81 @@ from antiphon.errors import RequestError, describe
 from antiphon.ids import new_id
 from antiphon.messages import Message
 from antiphon.settings import Settings
-from antiphon.tasks import Signal
 from antiphon.transport.codecs import AudioReader, AudioWriter
 from antiphon_app.transports.realtime import client_events as client
 from antiphon_app.transports.realtime.client_events import Json
 from antiphon_app.transports.realtime.client_items import LONGEST_TEXT, ClientItem, Fields, required
-from antiphon_app.transports.realtime.server_events import EventEncoder, error_event, extension_event
+from antiphon_app.transports.realtime.request_queue import ClientRequest, RequestQueue, untranscribed
+from antiphon_app.transports.realtime.server_events import EventEncoder, error_event
 from antiphon_app.transports.realtime.server_items import item_json
 from antiphon_app.transports.realtime.session_config import SessionConfig, locked
 
 LONGEST_EVENT_ID = 512
-NAP_S = 0.3  # no longer than a word and the pause after it, so no turn is answered later
+READ_DELAY_S = 0.3  # no longer than a word and the pause after it, so no turn is answered later
 
 
 class RealtimeProtocol:
-    def __init__(self, session: Session, settings: Settings, preset: client.SessionFields | None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        settings: Settings,
+        preset: client.SessionFields | None,
+        encoder: EventEncoder,
+        send: Callable[[Json], None],
+    ) -> None:
         """`preset` comes from a client secret. It sets up the call, and locks instructions and tools."""
         self.audio_received_s = 0.0
         self._session = session
         self._settings = settings
-        self._encoder = EventEncoder()
+        self._encoder = encoder
+        self._send = send
         self._microphone = AudioReader("audio/pcm")
-        self._is_relaying = self._has_event_in_hand = self._adds_items = False
-        self._relayed = Signal()
+        self._queue = RequestQueue(self._carry_out)
+        self._adds_items = False
         self._agree(SessionConfig.at_start(settings, session.engines, preset))
+        send(self._session_event("session.created"))
 
-    def opening(self) -> Json:
-        return self._session_event("session.created")
-
-    def nap_s(self) -> float:
+    def read_delay_s(self) -> float:
         """For how long the socket may be left unread. Not at all if it may bring anything but speech."""
-        options = self._session.options
-        only_speaks = options.auto_reply and not (options.cooperative or self._adds_items)
-        return NAP_S if only_speaks and self._session.rest(NAP_S) else 0
+        only_speaks = self._session.options.auto_reply and not (
+            self._encoder.has_extensions or self._adds_items
+        )
+        return READ_DELAY_S if only_speaks and self._session.may_delay_input(READ_DELAY_S) else 0
 
-    async def events(self) -> AsyncIterator[Json]:
-        self._is_relaying = True
-        try:
-            async for event in self._session:
-                self._has_event_in_hand = True
-                if self._session.options.cooperative and (extra := extension_event(event)):
-                    yield extra
-                for encoded in self._encoder.encode(event):
-                    yield encoded
-                self._has_event_in_hand = False
-                self._relayed.notify()
-        finally:
-            self._is_relaying = False
-            self._relayed.notify()
-
-    async def receive(self, message: str | bytes) -> list[Json]:
-        """Does what a message asks; returns the events that answer it directly."""
+    async def receive(self, message: str | bytes) -> None:
         data: Json = {}
         try:
             data = client.read_json(message)
-            answer = await self._handle(client.read_event(data))
+            request = ClientRequest(client.read_event(data), data.get("event_id"), len(message))
         except RequestError as error:
-            cause = data.get("event_id")
-            event_id = cause[:LONGEST_EVENT_ID] if isinstance(cause, str) else None
-            answer = error_event(
-                "invalid_request_error", error.code, str(error), param=error.param, event_id=event_id
-            )
-        if answer is None:
-            return []
-        await self._relayed.until(self._has_caught_up)  # what earlier requests caused goes out first
-        return [answer]
+            self._refuse(error, data.get("event_id"))
+        else:
+            self._adds_items |= isinstance(request.event, client.ItemCreate)
+            await self._queue.submit(request)
 
-    def _has_caught_up(self) -> bool:
-        return not (self._is_relaying and (self._has_event_in_hand or self._session.backlog))
+    async def work_through_queue(self) -> None:
+        """Carries out the requests that could not be at once. It runs for as long as the call."""
+        await self._queue.run()
+
+    @property
+    def _config(self) -> SessionConfig:
+        return replace(self._agreed, options=self._session.options)
+
+    async def _carry_out(self, request: ClientRequest) -> None:
+        try:
+            for param, part in untranscribed(request.event):
+                if not request.is_withdrawn:
+                    part.transcript = await self._transcribe(part.audio or b"", param)
+            if not request.is_withdrawn and (answer := await self._handle(request.event)):
+                self._send(answer)
+        except RequestError as error:
+            self._refuse(error, request.event_id)
+
+    def _refuse(self, error: RequestError, cause: object) -> None:
+        event_id = cause[:LONGEST_EVENT_ID] if isinstance(cause, str) else None
+        self._send(
+            error_event("invalid_request_error", error.code, str(error), param=error.param, event_id=event_id)
+        )
 
     async def _handle(self, event: Fields) -> Json | None:
         session = self._session
@@ -103,31 +110,45 @@ class RealtimeProtocol:
                 self._agree(self._config.updated(event.session))
                 return self._session_event("session.updated")
             case client.ItemCreate():
-                self._adds_items = True
-                message = await self._read_item(event.item, "item")
+                message = self._read_item(event.item, "item")
                 session.add_message(message, event.item.id or new_id("item"), event.previous_item_id)
             case client.ItemDelete():
                 session.delete(event.item_id)
                 return {"type": "conversation.item.deleted", "item_id": event.item_id}
             case client.ItemRetrieve():
-                item = session.items.get(event.item_id)
+                item = session.item(event.item_id)
                 found = item_json(event.item_id, item.message, item.spoken, item.status)
                 return {"type": "conversation.item.retrieved", "item": found}
             case client.ItemTruncate():
                 session.truncate(event.item_id, event.audio_end_ms)
                 return {"type": "conversation.item.truncated", **event.model_dump()}
             case client.ResponseCreate():
-                session.reply(await self._reply_options(event.response) if event.response else None)
+                session.reply(self._reply_options(event.response) if event.response else None)
             case client.ResponseCancel():
-                session.cancel(event.response_id)
+                self._cancel(event.response_id)
             case client.Hello():
-                self._agree(replace(self._config, options=replace(self._config.options, cooperative=True)))
+                self._encoder.has_extensions = True
             case client.Playback():
                 session.report_playback(event.item_id, event.played_ms, event.underruns)
         return None
 
+    def _cancel(self, response_id: str | None) -> None:
+        """A response that still waits in the queue is created and cancelled now, as the client expects."""
+        queued = [
+            (request, request.event.response or client.OneResponse())
+            for request in self._queue.waiting
+            if isinstance(request.event, client.ResponseCreate) and not (request.is_withdrawn or response_id)
+        ]
+        queued = [(request, asked) for request, asked in queued if asked.conversation != "none"]
+        if self._session.replying or not queued:
+            self._session.cancel(response_id)
+        for request, asked in queued:
+            request.is_withdrawn = True
+            self._session.reply(self._config.for_response(asked))
+            self._session.cancel()
+
     def _agree(self, config: SessionConfig) -> None:
-        self._config = config
+        self._agreed = config
         if config.input_format != self._microphone.format:
             self._microphone = AudioReader(config.input_format)
         if config.output_format != self._encoder.audio.format:
@@ -135,7 +156,7 @@ class RealtimeProtocol:
         if config.options != self._session.options:  # or a draft would be thrown away for nothing
             self._session.configure(config.options)
 
-    async def _reply_options(self, asked: client.OneResponse) -> ReplyOptions:
+    def _reply_options(self, asked: client.OneResponse) -> ReplyOptions:
         options = self._config.for_response(asked)
         if asked.input is None:
             return options
@@ -143,23 +164,18 @@ class RealtimeProtocol:
         for at, item in enumerate(asked.input):
             under = f"response.input.{at}"
             if item.type == "item_reference":
-                context.append(
-                    self._session.items.get(required(item.id, f"{under}.id"), f"{under}.id").message
-                )
+                context.append(self._session.item(required(item.id, f"{under}.id"), f"{under}.id").message)
             else:
-                context.append(await self._read_item(item, under))
+                context.append(self._read_item(item, under))
         if sum(len(message.text) for message in context) > LONGEST_TEXT:
             raise RequestError(
                 "invalid_value", f"An input holds {LONGEST_TEXT} characters.", "response.input"
             )
         return replace(options, context=tuple(context))
 
-    async def _read_item(self, item: ClientItem, under: str) -> Message:
+    def _read_item(self, item: ClientItem, under: str) -> Message:
         if item.role == "system" and self._config.is_locked:
             raise locked(f"{under}.role")
-        for at, part in enumerate(item.content or ()):
-            if part.type == "input_audio" and part.transcript is None and part.audio is not None:
-                part.transcript = await self._transcribe(part.audio, f"{under}.content.{at}.audio")
         return item.as_message(under)
 
     async def _transcribe(self, data: bytes, param: str) -> str:

@@ -18,7 +18,7 @@ def error_event(kind: str, code: str, message: str, **details: str | None) -> Js
     return {"type": "error", "error": {"type": kind, "code": code, "message": message, **details}}
 
 
-def extension_event(event: events.Event) -> Json | None:
+def _extension_event(event: events.Event) -> Json | None:
     """What only a client that has said `antiphon.hello` is told."""
     match event:
         case events.PartialTranscript():
@@ -29,8 +29,6 @@ def extension_event(event: events.Event) -> Json | None:
             return {"type": "antiphon.pause", **vars(event)}
         case events.ReplyResumed():
             return {"type": "antiphon.resume", **vars(event)}
-        case events.ItemEnded(outcome=Outcome.INTERRUPTED | Outcome.CANCELLED):
-            return {"type": "antiphon.flush", "item_id": event.item_id}
         case events.TurnTraced():
             return {"type": "antiphon.trace", "trace": event.record}
     return None
@@ -41,10 +39,13 @@ class EventEncoder:
 
     def __init__(self) -> None:
         self.audio = AudioWriter("audio/pcm")
+        self.has_extensions = False  # the client has said `antiphon.hello`
         self._conversation_id = new_id("conv")
         self._responses: dict[str, ResponseEncoder] = {}
 
     def encode(self, event: events.Event) -> Iterator[Json]:
+        if self.has_extensions and (extension := _extension_event(event)):
+            yield extension
         match event:
             case events.ReplyAudio():
                 yield from self._with(event.item_id).audio(event.item_id, self.audio.write(event.samples))

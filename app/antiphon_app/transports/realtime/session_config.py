@@ -5,9 +5,9 @@ from typing import Self
 
 from antiphon.audio.g711 import TELEPHONE_RATE
 from antiphon.audio.pcm import CALL_RATE
+from antiphon.call.engines import Engines
 from antiphon.call.options import CallOptions, ReplyOptions
-from antiphon.dialog.endpointer import answering_after, shortest_wait_s
-from antiphon.engines.loader import Engines
+from antiphon.dialog.endpointer import Endpointing, answering_after
 from antiphon.engines.protocols import ToolSpec
 from antiphon.errors import RequestError
 from antiphon.ids import new_id
@@ -19,9 +19,9 @@ from antiphon_app.transports.realtime.client_events import Json, SessionFields
 from antiphon_app.transports.realtime.client_fields import (
     Audio,
     AudioFormat,
-    AudioInput,
-    AudioOutput,
     ClientTool,
+    InputFields,
+    OutputFields,
     Transcription,
     TurnDetection,
 )
@@ -62,12 +62,12 @@ class SessionConfig:
 
     @classmethod
     def at_start(cls, settings: Settings, engines: Engines, preset: SessionFields | None) -> Self:
-        config = cls(settings, engines, CallOptions(ReplyOptions(settings.llm.system_prompt), settings.turn))
+        config = cls(settings, engines, CallOptions.at_start(settings))
         return config if preset is None else replace(config.updated(preset), is_locked=True)
 
     def updated(self, fields: SessionFields) -> Self:
         audio = fields.audio or Audio()
-        heard, said = audio.input or AudioInput(), audio.output or AudioOutput()
+        heard, said = audio.input or InputFields(), audio.output or OutputFields()
         self._check_language(heard.transcription)
         config = replace(
             self,
@@ -87,7 +87,7 @@ class SessionConfig:
         return replace(options, in_history=fields.conversation != "none", metadata=fields.metadata)
 
     def _reply_options(self, fields: client.ResponseFields, under: str) -> ReplyOptions:
-        before, said = self.options.reply, (fields.audio and fields.audio.output) or AudioOutput()
+        before, said = self.options.reply, (fields.audio and fields.audio.output) or OutputFields()
         voice = said.voice or before.voicing.voice
         asked: Json = {
             "instructions": fields.instructions,
@@ -95,7 +95,7 @@ class SessionConfig:
             "uses_tools": fields.tool_choice and fields.tool_choice == "auto",
             "parallel_tools": fields.parallel_tool_calls,
             "spoken": fields.output_modalities and "audio" in fields.output_modalities,
-            "voicing": self.engines.voice_traits.voicing(
+            "voicing": self.engines.tts.capabilities.voice.voicing(
                 None if voice == self._configured_voice else voice,
                 said.speed or before.voicing.speed,
                 f"{under}.audio.output.",
@@ -109,7 +109,7 @@ class SessionConfig:
         return options
 
     def _tools(self, tools: list[ClientTool], param: str) -> tuple[ToolSpec, ...]:
-        if tools and not self.engines.calls_tools:
+        if tools and not self.engines.llm.capabilities.calls_tools:
             reason = "This server's language model cannot call tools; llm.model must name one that can."
             raise RequestError("invalid_value", reason, param)
         for at, tool in enumerate(tools):
@@ -147,7 +147,7 @@ class SessionConfig:
 
     @property
     def _configured_voice(self) -> str:
-        return self.engines.voice_traits.voice or self.settings.tts.voice or "default"
+        return self.engines.tts.capabilities.voice.voice or self.settings.tts.voice or "default"
 
     def describe(self, session_id: str) -> Json:
         """The values in effect, which is how a client learns that its model and voice names were aliases."""
@@ -182,7 +182,7 @@ class SessionConfig:
             {"eagerness": asked.eagerness or "auto"}
             if asked.type == "semantic_vad"
             else {
-                "silence_duration_ms": round(1000 * shortest_wait_s(options.turn)),
+                "silence_duration_ms": round(1000 * Endpointing.of(options.turn).shortest_wait_s),
                 "idle_timeout_ms": asked.idle_timeout_ms,
             }
         )

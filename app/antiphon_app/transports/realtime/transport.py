@@ -1,99 +1,101 @@
-"""One WebSocket, joined to one session, within the limits."""
+"""The Realtime protocol over a WebSocket, as a transport."""
 
 import asyncio
+from dataclasses import replace
 
-import structlog
 from starlette.websockets import WebSocket
 
+from antiphon.call.session import Session
+from antiphon.events import Event, ReplyAudio
+from antiphon.transport.protocol import Reason, TransportCapabilities
 from antiphon_app.server import limits
 from antiphon_app.server.admission import Admission
-from antiphon_app.server.limits import AudioRate, Deadlines, Limit
+from antiphon_app.server.limits import AudioRate
 from antiphon_app.server.websocket import control_of
 from antiphon_app.transports.realtime.client_events import Json, SessionFields
 from antiphon_app.transports.realtime.outbox import Outbox
 from antiphon_app.transports.realtime.protocol import RealtimeProtocol
-from antiphon_app.transports.realtime.server_events import error_event
+from antiphon_app.transports.realtime.server_events import EventEncoder, error_event
 
-log = structlog.get_logger()
+STOCK_CLIENT = TransportCapabilities(reports_playback=True, carries_events=True)
+AFTER_HELLO = replace(STOCK_CLIENT, lead_s=1.0, can_pause=True)
+
+POLICY_VIOLATION, INTERNAL_ERROR, SERVICE_RESTART = 1008, 1011, 1012  # WebSocket close codes
 
 
-class Connection:
-    def __init__(
-        self,
-        socket: WebSocket,
-        admission: Admission,
-        preset: SessionFields | None,
-        max_call_s: float | None,
-    ) -> None:
-        """The last two come from a client secret."""
-        assert admission.runtime
-        settings = admission.runtime.settings
-        self._socket, self._switchboard = socket, admission
-        self._now = asyncio.get_running_loop().time
+class RealtimeTransport:
+    def __init__(self, socket: WebSocket, admission: Admission, preset: SessionFields | None) -> None:
+        """`preset` comes from a client secret."""
+        self._socket = socket
+        self._admission = admission
+        self._preset = preset
         self._outbox = Outbox(socket)
-        self._deadlines = Deadlines(settings.server, max_call_s, self._now())
-        self._session = admission.runtime.new_session(control_of(socket).round_trip_s)
-        self._exchange = RealtimeProtocol(self._session, settings, preset)
-        control_of(socket).read_delay_s = self._exchange.nap_s
+        self._encoder = EventEncoder()
 
-    async def run(self) -> None:
-        structlog.contextvars.bind_contextvars(call=self._session.id)
-        log.info("call started")
-        self._outbox.add(self._exchange.opening())
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                sending = tasks.create_task(self._outbox.keep_sending())
-                tasks.create_task(self._relay_events())  # until the session's last
-                endings = [tasks.create_task(self._receive()), tasks.create_task(self._watch())]
-                first, _ = await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-                for task in (sending, *endings):
-                    task.cancel()
-                await self._session.close()
-        finally:
-            await self._session.close()
-            log.info("call ended")
-        if limit := first.pop().result():
-            await self._outbox.close(self._report(limit), limit)
+    @property
+    def capabilities(self) -> TransportCapabilities:
+        return AFTER_HELLO if self._encoder.has_extensions else STOCK_CLIENT
 
-    async def _receive(self) -> Limit | None:
+    def round_trip_s(self) -> float | None:
+        return control_of(self._socket).round_trip_s()
+
+    def send_audio(self, audio: ReplyAudio) -> None:
+        self.send_event(audio)
+
+    def flush(self, item_id: str, may_resume: bool) -> None:
+        # A pause has an event of its own, and a stock client flushes when it hears that speech has started.
+        if self._encoder.has_extensions and not may_resume:
+            self._outbox.add({"type": "antiphon.flush", "item_id": item_id})
+
+    def send_event(self, event: Event) -> None:
+        for encoded in self._encoder.encode(event):
+            self._outbox.add(encoded)
+
+    async def receive(self, session: Session) -> Reason | None:
+        settings = self._admission.settings
+        protocol = RealtimeProtocol(session, settings, self._preset, self._encoder, self._outbox.add)
+        control_of(self._socket).read_delay_s = protocol.read_delay_s
+        await self._socket.accept("realtime" if "realtime" in self._socket.scope["subprotocols"] else None)
+        async with asyncio.TaskGroup() as group:
+            work = (self._read(protocol), protocol.work_through_queue(), self._outbox.keep_sending())
+            tasks = [group.create_task(each) for each in (*work, self._outbox.overflow())]
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in tasks:
+                task.cancel()
+        return limits.UNREAD if self._outbox.has_overflowed else None
+
+    async def hang_up(self, reason: Reason | None) -> None:
+        if reason:
+            await self._outbox.close(_error(reason), _close_code(reason), reason.code)
+
+    async def _read(self, protocol: RealtimeProtocol) -> None:
         """Returns when the client hangs up."""
-        rate, was_slowed = AudioRate(self._now()), False
+        now = asyncio.get_running_loop().time
+        rate, counted_s, was_slowed = AudioRate(now()), 0.0, False
         while (received := await self._socket.receive())["type"] == "websocket.receive":
             message = received.get("text") or received.get("bytes") or ""
-            before_s = self._exchange.audio_received_s
-            await self._answer(message)
-            if self._outbox.has_overflowed:
-                return limits.UNREAD
-            wait_s = rate.wait_s(self._now(), self._exchange.audio_received_s - before_s, len(message))
+            if len(message) > limits.LONGEST_MESSAGE:
+                self._warn(limits.TOO_LARGE)
+            else:
+                await protocol.receive(message)
+            wait_s = rate.wait_s(now(), protocol.audio_received_s - counted_s, len(message))
+            counted_s = protocol.audio_received_s
             if wait_s and not was_slowed:
                 was_slowed = True
-                self._outbox.add(self._report(limits.TOO_FAST))
+                self._warn(limits.TOO_FAST)
             await asyncio.sleep(wait_s)  # even of 0, so that a flood takes turns with the other calls
-        return None
 
-    async def _answer(self, message: str | bytes) -> None:
-        if len(message) > limits.LONGEST_MESSAGE:
-            self._outbox.add(self._report(limits.TOO_LARGE))
-            return
-        for answer in await self._exchange.receive(message):
-            self._outbox.add(answer)
+    def _warn(self, limit: Reason) -> None:
+        self._admission.limit_reached(limit)
+        self._outbox.add(_error(limit))
 
-    async def _relay_events(self) -> None:
-        async for event in self._exchange.events():
-            self._deadlines.active_at = self._now()
-            self._outbox.add(event)
 
-    async def _watch(self) -> Limit | None:
-        """Returns when a limit ends the call."""
-        while not self._outbox.has_overflowed:
-            await asyncio.sleep(limits.CHECK_EVERY_S)
-            is_in_turn = not self._session.is_idle
-            if limit := self._deadlines.passed(self._now(), is_in_turn, self._switchboard.closes_at):
-                return limit
-        return limits.UNREAD
+def _error(reason: Reason) -> Json:
+    kind = "server_error" if reason.is_servers_doing else "invalid_request_error"
+    return error_event(kind, reason.code, reason.message)
 
-    def _report(self, limit: Limit) -> Json:
-        self._switchboard.limits_reached[limit.code] += 1
-        log.info("limit reached", limit=limit.code)
-        kind = "server_error" if limit is limits.STOPPING else "invalid_request_error"
-        return error_event(kind, limit.code, limit.message)
+
+def _close_code(reason: Reason) -> int:
+    if reason is limits.STOPPING:
+        return SERVICE_RESTART
+    return INTERNAL_ERROR if reason.is_servers_doing else POLICY_VIOLATION

@@ -1,11 +1,10 @@
 """One stretch of a reply's words on its way to the caller. It is one item of the conversation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
 from antiphon import events
-from antiphon.call.audio_output import AudioOutput
 from antiphon.engines.runtime.job import Urgency
 from antiphon.ids import new_id
 from antiphon.tasks import Signal
@@ -14,11 +13,10 @@ from antiphon.tasks import Signal
 class OutputItem(ABC):
     """Nothing of it leaves until `play`."""
 
-    def __init__(self, line: AudioOutput) -> None:
-        self.item_id = new_id("item")
+    def __init__(self) -> None:
+        self.id = new_id("item")
         self.has_words = False
         self.is_announced = False
-        self._line = line
 
     @abstractmethod
     async def run(self, text: AsyncGenerator[str, None]) -> None:
@@ -44,8 +42,9 @@ class OutputItem(ABC):
 class TextItem(OutputItem):
     """For a client that wants text alone."""
 
-    def __init__(self, line: AudioOutput) -> None:
-        super().__init__(line)
+    def __init__(self, emit: Callable[[events.Event], None]) -> None:
+        super().__init__()
+        self._emit = emit
         self._sent = ""
         self._is_playing = False
         self._changed = Signal()
@@ -57,7 +56,7 @@ class TextItem(OutputItem):
                     await self._its_turn()
                     if token := token if self._sent else token.lstrip():
                         self._sent += token
-                        self._line.emit(events.ReplyText(self.item_id, token))
+                        self._emit(events.ReplyText(self.id, token))
         except Exception:
             await self._its_turn()
             raise

@@ -1,4 +1,4 @@
-"""The work behind one reply: rounds of writing, the tools between them, and a part for each round's words."""
+"""One reply: rounds of the LLM, the tools between them, and an output item for each round's words."""
 
 import asyncio
 from collections import deque
@@ -8,17 +8,17 @@ from dataclasses import dataclass
 
 from antiphon import events
 from antiphon.call.audio_output import AudioOutput
+from antiphon.call.context import CallContext
 from antiphon.call.options import ReplyOptions
-from antiphon.call.response.generation import Conversation, Round
+from antiphon.call.response.generation import Generation, Round
 from antiphon.call.response.output_item import OutputItem, TextItem
-from antiphon.call.response.spoken_item import SpokenItem, Voice
+from antiphon.call.response.spoken_item import SpokenItem
 from antiphon.call.tool_runs import ToolRuns
-from antiphon.conversation.history import Item
 from antiphon.dialog.machines import Outcome
 from antiphon.engines.runtime.job import Voicing
 from antiphon.errors import describe
 from antiphon.ids import new_id
-from antiphon.messages import Message
+from antiphon.speak.synthesis.pace import Pace
 from antiphon.tasks import Signal
 from antiphon.trace.timeline import Timeline
 
@@ -27,33 +27,34 @@ from antiphon.trace.timeline import Timeline
 class ResponseContext:
     """What all of a call's replies are made with."""
 
-    conversation: Conversation
+    call: CallContext
+    generation: Generation
     tools: ToolRuns
-    voice: Voice
-    line: AudioOutput
+    output: AudioOutput
+    pace: Pace  # what has been learned of the TTS's speed, which lasts from reply to reply
 
 
 class Response:
-    """A part plays once the one before it has been heard, but is written as soon as the tools allow."""
+    """An item plays once the one before it has been heard, but is written as soon as the tools allow."""
 
-    def __init__(self, shop: ResponseContext, options: ReplyOptions, request_id: str) -> None:
+    def __init__(self, context: ResponseContext, options: ReplyOptions, request_id: str) -> None:
         self.id = new_id("resp")
         self.options = options
         self._now = asyncio.get_running_loop().time
         self.timeline = Timeline(self._now())
-        self.parts: list[OutputItem] = []
+        self.items: list[OutputItem] = []
         self.task: asyncio.Task[None] | None = None
         self.cancelled_at: float | None = None
-        self._shop = shop
-        self._history = shop.conversation.history
-        self._emit = shop.line.emit
+        self._context = context
+        self._history = context.call.history
+        self._emit = context.call.emit
         self._request_id = request_id
         self._unheard: deque[OutputItem] = deque()
         self._rounds: list[Round] = []
         self._is_open = self._is_playing = False
         self._is_written = self._has_called = self._called_client = False
         self._changed = Signal()
-        self._add_part()
+        self._add_item()
 
     @property
     def current(self) -> OutputItem | None:
@@ -61,29 +62,34 @@ class Response:
 
     @property
     def heard(self) -> str:
-        return " ".join(filter(None, (part.heard for part in self.parts)))
+        return " ".join(filter(None, (item.heard for item in self.items)))
+
+    @property
+    def dropped(self) -> set[str]:
+        """The items of history that its prompts had no room for."""
+        return {item_id for round in self._rounds for item_id in round.dropped}
 
     async def run(
-        self, want_tools: Callable[[], None], draft_for: str = "", script: str | None = None
+        self, round: Round, want_tools: Callable[[], None], fixed_text: str | None = None
     ) -> Outcome:
-        """Returns once the reply has been heard. A `script` is said in place of the model's words."""
+        """Returns once the reply has been heard. A `fixed_text` is said in place of the LLM's words."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 while True:
-                    round, part = Round(self.options, draft_for), self.parts[-1]
+                    item = self.items[-1]
                     self._rounds.append(round)
                     self._is_written = self._has_called = False
-                    tasks.create_task(self._deliver(part, self._write(round, part, script)))
+                    tasks.create_task(self._deliver(item, self._write(round, item, fixed_text)))
                     await self._changed.until(lambda: self._is_written)
                     if not round.calls:
                         break
                     want_tools()
                     await self._changed.until(lambda: self._has_called)
                     if self.options.continues_conversation:
-                        await self._shop.tools.wait()
-                    if part is self.parts[-1]:
+                        await self._context.tools.wait()
+                    if item is self.items[-1]:
                         break
-                    draft_for = ""
+                    round = self._context.generation.new_round(self.options)
         except ExceptionGroup as failures:
             if self.cancelled_at is not None:  # a TaskGroup drops a cancellation that meets a failure
                 raise asyncio.CancelledError from failures
@@ -94,37 +100,37 @@ class Response:
         return Outcome.COMPLETED if self.heard else Outcome.EMPTY
 
     async def apologise(self, apology: str) -> None:
-        """Say that the reply has failed. It is no answer, so it is kept off the timeline's first audio."""
+        """Says that the reply has failed. It is no answer, so it is kept off the timeline's first audio."""
         if not (apology and self.options.spoken):
             return
         await self._changed.until(lambda: self._is_open)
         while self._unheard:
-            self._end_part(Outcome.FAILED)
+            self._end_item(Outcome.FAILED)
         # In the usual voice, which has it cached, and so can say it while its engine is down.
-        part = self._add_part(Voicing(), Timeline(self._now()))
-        self._place(part)
-        part.has_words = True
+        item = self._add_item(Voicing(), Timeline(self._now()))
+        self._place(item)
+        item.has_words = True
         self._play()
         span = self.timeline.add("apology", self._now())
         with suppress(Exception):  # the first failure is the one to report
-            await self._deliver(part, _say(apology))
+            await self._deliver(item, _say(apology))
             span.end = self._now()
 
     def open_gate(self) -> None:
         options = self.options
         self._emit(events.ReplyStarted(self.id, options.spoken, options.in_history, options.metadata))
-        self._place(self.parts[0])
+        self._place(self.items[0])
         self._is_open = self._is_playing = True
         self._play()
         self._changed.notify()
 
     def run_tools(self) -> None:
-        round, part = self._rounds[-1], self.parts[-1]
-        if part in self._unheard:  # the next round must know what is being said, though it is not yet heard
-            self._history.rewrite(part.item_id, round.text.strip())
-        self._called_client = self._shop.tools.start(round, self.id, self._request_id, self.timeline)
+        round, item = self._rounds[-1], self.items[-1]
+        if item in self._unheard:  # the next round must know what is being said, though it is not yet heard
+            self._history.set_text(item.id, round.text.strip())
+        self._called_client = self._context.tools.start(round, self.id, self._request_id, self.timeline)
         if self.options.continues_conversation and not self._called_client:
-            self._place(self._add_part())
+            self._place(self._add_item())
             if len(self._unheard) == 1:
                 self._play()
         self._has_called = True
@@ -132,14 +138,15 @@ class Response:
 
     def pause(self) -> None:
         self._is_playing = False
-        if part := self.current:
-            part.pause()
-            if part.is_announced:
-                self._emit(events.ReplyPaused(part.item_id))
+        if item := self.current:
+            item.pause()
+            if item.is_announced:
+                self._context.output.pause(item.id)
+                self._emit(events.ReplyPaused(item.id))
 
     def resume(self) -> None:
         if self.current and self.current.is_announced:
-            self._emit(events.ReplyResumed(self.current.item_id))
+            self._emit(events.ReplyResumed(self.current.id))
         self._is_playing = True
         self._play()
 
@@ -149,38 +156,31 @@ class Response:
             self.task.cancel()
             self.cancelled_at = self._now()
         while self._unheard:
-            self._end_part(outcome)
+            self._end_item(outcome)
         for span in self.timeline.spans:
             span.discarded = outcome is Outcome.DISCARDED
             if span.end is None and span.name != "tool":  # a tool goes on
                 span.end, span.notes["unfinished"] = self._now(), True
-        if outcome is not Outcome.DISCARDED:
+        if self._is_open:
             names = ("prompt_tokens", "cached_tokens", "output_tokens")
             usage = events.Usage(*(sum(round.counted(name) for round in self._rounds) for name in names))
             ran_out = any(round.ran_out for round in self._rounds)
             self._emit(events.ReplyEnded(self.id, outcome, self.heard, usage, ran_out))
 
-    def _add_part(self, voicing: Voicing | None = None, timeline: Timeline | None = None) -> OutputItem:
-        shop = self._shop
-        part = (
-            SpokenItem(
-                shop.voice,
-                voicing or self.options.voicing,
-                shop.line,
-                timeline or self.timeline,
-                self._request_id,
-            )
+    def _add_item(self, voicing: Voicing | None = None, timeline: Timeline | None = None) -> OutputItem:
+        context, voicing, timeline = self._context, voicing or self.options.voicing, timeline or self.timeline
+        item = (
+            SpokenItem(context.call, context.output, context.pace, voicing, timeline, self._request_id)
             if self.options.spoken
-            else TextItem(shop.line)
+            else TextItem(self._emit)
         )
-        self.parts.append(part)
-        self._unheard.append(part)
-        return part
+        self.items.append(item)
+        self._unheard.append(item)
+        return item
 
-    def _place(self, part: OutputItem) -> None:
+    def _place(self, item: OutputItem) -> None:
         if self.options.in_history:
-            item = Item(Message("assistant", ""), self.options.spoken, "in_progress", hidden=True)
-            self._history.add(part.item_id, item)
+            self._history.begin_reply(item.id, self.options.spoken)
 
     def _play(self) -> None:
         if self._is_playing and self.current:
@@ -188,50 +188,54 @@ class Response:
             self.current.play()
 
     def _announce(self) -> None:
-        """Where the model may only call a tool, a stock client hears of no item until there are words."""
-        part = self.current
-        if not (self._is_playing and part) or part.is_announced:
+        """Tells the client of the current item.
+
+        While the LLM may yet only call a tool, that waits for words, unless the client needs the item's id
+        to be paused by it.
+        """
+        item = self.current
+        if not (self._is_playing and item) or item.is_announced:
             return
         if (
-            part.has_words
-            or self._shop.line.cooperative
-            or not self._shop.conversation.tools_for(self.options)
+            item.has_words
+            or self._context.output.capabilities.can_pause
+            or not self._context.generation.tools_for(self.options)
         ):
-            part.is_announced = True
-            if item := self._history.get(part.item_id):
-                item.hidden = False
-            self._emit(events.ItemStarted(self.id, part.item_id, self._history.before(part.item_id)))
+            item.is_announced = True
+            self._history.announce(item.id)
+            self._emit(events.ItemStarted(self.id, item.id, self._history.before(item.id)))
 
-    async def _write(self, round: Round, part: OutputItem, script: str | None) -> AsyncGenerator[str, None]:
-        answer = self._shop.conversation.answer
+    async def _write(
+        self, round: Round, item: OutputItem, fixed_text: str | None
+    ) -> AsyncGenerator[str, None]:
         text = (
-            answer(round, self.timeline, part.writer_urgency, self._request_id)
-            if script is None
-            else _say(script)
+            self._context.generation.answer(round, self.timeline, item.writer_urgency, self._request_id)
+            if fixed_text is None
+            else _say(fixed_text)
         )
         async with aclosing(text):
             async for token in text:
-                if not part.has_words and token.strip():
-                    part.has_words = True
+                if not item.has_words and token.strip():
+                    item.has_words = True
                     self._announce()
                 yield token
         self._is_written = True
         self._changed.notify()
 
-    async def _deliver(self, part: OutputItem, text: AsyncGenerator[str, None]) -> None:
-        await part.run(text)
-        if part is self.current:  # unless the reply was stopped in this very moment
-            self._end_part(Outcome.COMPLETED)
+    async def _deliver(self, item: OutputItem, text: AsyncGenerator[str, None]) -> None:
+        await item.run(text)
+        if item is self.current:  # unless the reply was stopped in this very moment
+            self._end_item(Outcome.COMPLETED)
             self._play()
 
-    def _end_part(self, outcome: Outcome) -> None:
-        part = self._unheard.popleft()
-        part.stop()
-        self._history.rewrite(part.item_id, part.heard)
-        if item := self._history.get(part.item_id):
-            item.status = "completed" if outcome is Outcome.COMPLETED else "incomplete"
-        if part.is_announced:
-            self._emit(events.ItemEnded(part.item_id, outcome, part.heard))
+    def _end_item(self, outcome: Outcome) -> None:
+        item = self._unheard.popleft()
+        item.stop()
+        self._history.end_reply(item.id, item.heard, outcome is Outcome.COMPLETED)
+        if item.is_announced:
+            if outcome in (Outcome.INTERRUPTED, Outcome.CANCELLED):
+                self._context.output.flush(item.id)
+            self._emit(events.ItemEnded(item.id, outcome, item.heard))
 
 
 async def _say(text: str) -> AsyncGenerator[str, None]:

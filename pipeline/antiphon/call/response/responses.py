@@ -1,115 +1,120 @@
 """Carries out what turn-taking decides about replies, and keeps history equal to what was heard."""
 
 import asyncio
-from collections.abc import Callable
 
 import structlog
 
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE
+from antiphon.call.audio_output import AudioOutput
+from antiphon.call.context import CallContext
 from antiphon.call.options import ReplyOptions
+from antiphon.call.response.generation import Generation, Round
 from antiphon.call.response.response import Response, ResponseContext
 from antiphon.call.response.spoken_item import SpokenItem
+from antiphon.call.tool_runs import ToolRuns
+from antiphon.conversation.prompt import Prompt
 from antiphon.dialog import effects, facts
 from antiphon.dialog.machines import Outcome
 from antiphon.dialog.overlap import Backdrop
 from antiphon.errors import RequestError
-from antiphon.ids import request_id
-from antiphon.settings import Settings
 from antiphon.speak.playout.ledger import Ledger
-from antiphon.tasks import Tasks
+from antiphon.speak.synthesis.pace import Pace
 
 LEDGERS_KEPT = 50
-MOST_ASIDES = 4
+MOST_OUT_OF_BAND = 4
+IDLE_FILL = 0.8  # trimming costs a prefill, so it is done early, while nobody waits
 # A client that times playback by the clock counts a pause as audio, and so overshoots by up to this.
 TRUNCATE_SLACK_MS = 2000
 
 
 class Responses:
-    def __init__(
-        self,
-        call_id: str,
-        settings: Settings,
-        shop: ResponseContext,
-        tasks: Tasks,
-        tell: Callable[[facts.Fact], None],
-    ) -> None:
-        self.options = ReplyOptions(settings.llm.system_prompt)
-        self.asked: ReplyOptions | None = None  # for the next reply through the gate alone
-        self.live: Response | None = None
-        self.asides: dict[str, Response] = {}  # written replies outside the conversation, by id
+    def __init__(self, call: CallContext, tools: ToolRuns, output: AudioOutput) -> None:
+        self.next_options: ReplyOptions | None = None  # in place of the call's, for one reply
+        self.out_of_band: dict[str, Response] = {}  # written replies outside the conversation, by id
+        self._live: Response | None = None
         self._latest: Response | None = None  # the last one through the gate, live or not
         self._ledgers: dict[str, Ledger] = {}  # of replies that have ended
-        self._preparing: asyncio.Task[None] | None = None
-        self._call_id = call_id
-        self._settings = settings
-        self._shop = shop
-        self._history = shop.conversation.history
-        self._tasks = tasks
-        self._tell = tell
-
-    def begin(self, order: effects.BeginReply) -> None:
-        if self._preparing:
-            self._preparing.cancel()
-        work = self._work_for(order.turn)
-        work.task = self._tasks.spawn(self._run(order, work))
-
-    def open_gate(self, turn: int) -> None:
-        work = self._latest = self._work_for(turn)
-        self.asked = None
-        work.timeline.spans += self._shop.tools.unspoken
-        self._shop.tools.unspoken.clear()
-        work.open_gate()
+        self._prefilling: asyncio.Task[None] | None = None
+        self._call = call
+        self._generation = Generation(call)
+        self._context = ResponseContext(call, self._generation, tools, output, Pace(call.settings.tts.speed))
 
     @property
-    def work(self) -> Response:
-        assert self.live, "turn-taking acts only on a live reply"
-        return self.live
-
-    def end(self, outcome: Outcome) -> Response:
-        work, self.live = self.work, None
-        work.stop(outcome)
-        self._shop.tools.stop_waiting()
-        self._ledgers |= _ledgers_of(work)
-        while len(self._ledgers) > LEDGERS_KEPT:
-            del self._ledgers[next(iter(self._ledgers))]
-        if outcome is Outcome.COMPLETED:
-            self._prepare()
-        return work
-
-    def read_ahead(self, stable: str) -> None:
-        """Let our own model read the settled words of a turn in progress, so that few are left at its end."""
-        is_free = self.live is None and (self._preparing is None or self._preparing.done())
-        if stable and is_free and self._settings.turn.speculate and not self._settings.llm.is_remote:
-            self._prepare(stable)
-
-    def _prepare(self, so_far: str = "") -> None:
-        reading = self._shop.conversation.prepare_next_turn(self.options, self._call_id, so_far)
-        self._preparing = self._tasks.spawn(reading)
-
-    def begin_aside(self, options: ReplyOptions) -> None:
-        """It takes nobody's turn, so turn-taking never hears of it."""
-        if len(self.asides) >= MOST_ASIDES:
-            message = f"Only {MOST_ASIDES} out-of-band responses can run at once. Wait for one to end."
-            raise RequestError("conversation_already_has_active_response", message, "response.conversation")
-        work = Response(self._shop, options, self._call_id)
-        self.asides[work.id] = work
-        work.open_gate()
-        work.task = self._tasks.spawn(self._run_aside(work))
-
-    def end_aside(self, reply_id: str, outcome: Outcome) -> None:
-        work = self.asides.pop(reply_id)
-        work.stop(outcome)
-        if outcome is Outcome.FAILED:
-            self._shop.line.emit(events.TurnFailed(work.timeline.error or "unknown"))
+    def live(self) -> Response:
+        assert self._live, "turn-taking acts only on a live reply"
+        return self._live
 
     @property
     def playing(self) -> SpokenItem | None:
-        part = self.live.current if self.live else None
-        return part if isinstance(part, SpokenItem) and part.is_announced else None
+        item = self._live.current if self._live else None
+        return item if isinstance(item, SpokenItem) and item.is_announced else None
 
-    def truncate(self, item_id: str, audio_end_ms: int) -> None:
-        ledger = (self._ledgers | (_ledgers_of(self.live) if self.live else {})).get(item_id)
+    def begin(self, effect: effects.BeginReply) -> None:
+        if self._prefilling:
+            self._prefilling.cancel()
+        response = self._response_for(effect.turn)
+        round = self._generation.new_round(response.options, effect.draft_for)
+        response.task = self._call.tasks.spawn(self._run(effect, response, round))
+
+    def open_gate(self, turn: int) -> None:
+        response = self._latest = self._response_for(turn)
+        self.next_options = None
+        response.timeline.spans += self._context.tools.unspoken
+        self._context.tools.unspoken.clear()
+        response.open_gate()
+
+    def end(self, outcome: Outcome) -> Response:
+        response, self._live = self.live, None
+        response.stop(outcome)
+        self._context.tools.stop_waiting()
+        self._ledgers |= _ledgers_of(response)
+        while len(self._ledgers) > LEDGERS_KEPT:
+            del self._ledgers[next(iter(self._ledgers))]
+        # A reply with options of its own needed room for those, which says nothing about later prompts.
+        if outcome is not Outcome.DISCARDED and response.options == self._call.options.reply:
+            self._call.history.trim(response.dropped)
+        if outcome is Outcome.COMPLETED:
+            prompt = self._generation.next_prompt(fill=IDLE_FILL)
+            self._call.history.trim(prompt.dropped)
+            self._prefill(prompt)
+        return response
+
+    def abort(self) -> None:
+        if self._live:
+            self.end(Outcome.FAILED)
+
+    def read_ahead(self, stable: str) -> None:
+        """Lets a local LLM read the settled words of a turn in progress, so that few are left at its end."""
+        is_free = self._live is None and (self._prefilling is None or self._prefilling.done())
+        if (
+            stable
+            and is_free
+            and self._call.options.turn.speculate
+            and self._call.engines.llm.capabilities.local
+        ):
+            self._prefill(self._generation.next_prompt(stable))
+
+    def begin_out_of_band(self, options: ReplyOptions) -> None:
+        """Starts a written reply that takes nobody's turn, so turn-taking never hears of it."""
+        if len(self.out_of_band) >= MOST_OUT_OF_BAND:
+            message = f"Only {MOST_OUT_OF_BAND} out-of-band responses can run at once. Wait for one to end."
+            raise RequestError("conversation_already_has_active_response", message, "response.conversation")
+        response = Response(self._context, options, self._call.id)
+        self.out_of_band[response.id] = response
+        response.open_gate()
+        round = self._generation.new_round(options)
+        response.task = self._call.tasks.spawn(self._run_out_of_band(response, round))
+
+    def end_out_of_band(self, reply_id: str, outcome: Outcome) -> None:
+        response = self.out_of_band.pop(reply_id)
+        response.stop(outcome)
+        if outcome is Outcome.FAILED:
+            self._call.emit(events.TurnFailed(response.timeline.error or "unknown"))
+
+    def truncate(self, item_id: str, audio_end_ms: int) -> bool:
+        """Cuts a reply's words to those played by `audio_end_ms`. Returns whether any were cut."""
+        ledger = (self._ledgers | (_ledgers_of(self._live) if self._live else {})).get(item_id)
         if ledger is None:
             raise RequestError(
                 "item_not_found", "That id is not one of the recent spoken replies.", "item_id"
@@ -118,47 +123,61 @@ class Responses:
         if audio_end_ms > sent_ms + TRUNCATE_SLACK_MS:
             raise RequestError("invalid_value", f"That reply has only {sent_ms} ms of audio.", "audio_end_ms")
         now = asyncio.get_running_loop().time()
-        ledger.hold(min(audio_end_ms * CALL_RATE // 1000, ledger.played(now)))
-        self._history.rewrite(item_id, ledger.heard(now))
+        # Clients round down to a millisecond, which must not cost the last word.
+        ledger.hold(min((audio_end_ms + 1) * CALL_RATE // 1000, ledger.played(now)))
+        return self._call.history.set_text(item_id, ledger.heard(now))
 
     def backdrop(self) -> Backdrop:
-        parts = self._latest.parts if self._latest else []
-        last = next((p for p in reversed(parts) if isinstance(p, SpokenItem) and p.ledger.sent), None)
+        items = self._latest.items if self._latest else []
+        last = next((i for i in reversed(items) if isinstance(i, SpokenItem) and i.ledger.sent), None)
         if last is None:
             return Backdrop()
         return Backdrop(
-            speaking=self._latest is self.live,
+            speaking=self._latest is self._live,
             asked=last.has_asked,
-            echo=last.just_played if self._shop.line.ear.has_echo else "",
+            echo=last.just_played if self._context.output.input.has_echo else "",
         )
 
-    def _work_for(self, turn: int) -> Response:
+    def _prefill(self, prompt: Prompt) -> None:
+        if (
+            self._call.engines.llm.capabilities.prefills
+            and prompt.messages
+            and not self._call.history.unanswered
+        ):
+            self._prefilling = self._call.tasks.spawn(self._generation.prefill(prompt))
+
+    def _response_for(self, turn: int) -> Response:
         """A draft begins before its gate opens; a reply that waits for a transcript, after."""
-        if self.live is None:
-            self.live = Response(self._shop, self.asked or self.options, request_id(self._call_id, turn))
-        return self.live
+        if self._live is None:
+            options = self.next_options or self._call.options.reply
+            self._live = Response(self._context, options, self._call.request_id(turn))
+        return self._live
 
-    def _script_for(self, order: effects.BeginReply) -> str | None:
-        if order.greets:
-            return self._settings.llm.greeting
-        return self._settings.turn.reprompt if order.wordless and not self._history.unanswered else None
+    def _fixed_text_for(self, effect: effects.BeginReply) -> str | None:
+        if effect.greets:
+            return self._call.settings.llm.greeting
+        return (
+            self._call.options.turn.reprompt
+            if effect.wordless and not self._call.history.unanswered
+            else None
+        )
 
-    async def _run(self, order: effects.BeginReply, work: Response) -> None:
-        structlog.contextvars.bind_contextvars(turn=order.turn)
-        wanted = facts.ToolsWanted(order.reply)
-        if order.misheard:
+    async def _run(self, effect: effects.BeginReply, response: Response, round: Round) -> None:
+        structlog.contextvars.bind_contextvars(turn=effect.turn)
+        tell, wanted = self._call.tell, facts.ToolsWanted(effect.reply)
+        if effect.misheard:
             outcome = Outcome.FAILED
         else:
-            outcome = await work.run(lambda: self._tell(wanted), order.draft_for, self._script_for(order))
+            outcome = await response.run(round, lambda: tell(wanted), self._fixed_text_for(effect))
         if outcome is Outcome.FAILED:
-            await work.apologise(self._settings.faults.apology)
-        self._tell(facts.ReplyFinished(order.reply, outcome))
+            await response.apologise(self._call.settings.faults.apology)
+        tell(facts.ReplyFinished(effect.reply, outcome))
 
-    async def _run_aside(self, work: Response) -> None:
-        self.end_aside(work.id, await work.run(work.run_tools))
+    async def _run_out_of_band(self, response: Response, round: Round) -> None:
+        self.end_out_of_band(response.id, await response.run(round, response.run_tools))
 
 
-def _ledgers_of(work: Response) -> dict[str, Ledger]:
+def _ledgers_of(response: Response) -> dict[str, Ledger]:
     return {
-        part.item_id: part.ledger for part in work.parts if isinstance(part, SpokenItem) and part.is_announced
+        item.id: item.ledger for item in response.items if isinstance(item, SpokenItem) and item.is_announced
     }

@@ -1,4 +1,4 @@
-"""A part of a reply that is said aloud: its synthesis and its playout."""
+"""An output item that is said aloud: its synthesis and its playout."""
 
 import asyncio
 import re
@@ -7,10 +7,9 @@ from collections.abc import AsyncGenerator
 from antiphon import events
 from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.call.audio_output import AudioOutput
+from antiphon.call.context import CallContext
 from antiphon.call.response.output_item import OutputItem
-from antiphon.engines.protocols import Tts
 from antiphon.engines.runtime.job import Urgency, Voicing
-from antiphon.settings import Settings
 from antiphon.speak.playout.playout import Playout
 from antiphon.speak.synthesis.pace import Pace
 from antiphon.speak.synthesis.synthesis import Synthesis
@@ -21,25 +20,24 @@ EARLY_ANSWER = CALL_RATE * 7 // 10  # people answer a question before its last w
 ECHO_MEMORY = 4 * CALL_RATE
 
 
-class Voice:
-    """One call's use of the voice engine. What it learns of the engine's speed lasts from reply to reply."""
-
-    def __init__(self, tts: Tts, settings: Settings) -> None:
-        self.tts = tts
-        self.settings = settings
-        self.pace = Pace(settings.tts.speed)
-
-
 class SpokenItem(OutputItem):
     def __init__(
-        self, voice: Voice, voicing: Voicing, line: AudioOutput, timeline: Timeline, request_id: str
+        self,
+        call: CallContext,
+        output: AudioOutput,
+        pace: Pace,
+        voicing: Voicing,
+        timeline: Timeline,
+        request_id: str,
     ) -> None:
-        super().__init__(line)
+        super().__init__()
         self._loop = asyncio.get_running_loop()
+        self._emit = call.emit
+        self._output = output
         self.timeline = timeline
-        chunker = Chunker.for_settings(voice.settings)
+        chunker = Chunker.for_settings(call.settings)
         self.synthesis = Synthesis(
-            voice.tts, chunker, timeline, self._buffered_s, request_id, voicing, voice.pace
+            call.engines.tts, chunker, timeline, self._buffered_s, request_id, voicing, pace
         )
         self.playout = Playout(self.synthesis, self, timeline)
         self.ledger = self.playout.ledger
@@ -61,29 +59,22 @@ class SpokenItem(OutputItem):
 
     def pause(self) -> None:
         now = self._loop.time()
-        was_audible = self.ledger.runs_out_at > now
-        self.playout.pause(client_stops=self._line.cooperative)
+        was_audible, can_pause = self.ledger.runs_out_at > now, self._output.capabilities.can_pause
+        self.playout.pause(client_stops=can_pause)
         self.timeline.count("pauses")
         if was_audible:
-            plays_on_s = 0 if self._line.cooperative else self.ledger.runs_out_at - now
-            stop_s = self._line.comes_back_at() + plays_on_s - self._line.ear.last_onset
+            plays_on_s = 0 if can_pause else self.ledger.runs_out_at - now
+            stop_s = self._output.comes_back_at() + plays_on_s - self._output.input.last_onset
             self.timeline.notes["barge_in_stop_ms"] = round(stop_s * 1000, 1)
-        self._note_dropped_playback()
 
     def stop(self) -> None:
         now = self._loop.time()
-        if self.is_announced:
-            self._note_dropped_playback()
         self.playout.pause(client_stops=True)  # its task may wake once more before it is cancelled
         self._mark_first_audio()
         for start, end in self.ledger.stretches(now):
             self.timeline.add("playback", self._there(start), self._there(end))
         if self.ledger.alignment.is_estimate(self.ledger.position(now)):
             self.timeline.notes["heard_is_estimate"] = True
-
-    def _note_dropped_playback(self) -> None:
-        if self._line.cooperative:
-            self._line.ear.playback_dropped(self._line.comes_back_at())
 
     def played(self, offset: int, underruns: int) -> None:
         """Take the client's word for how far it has got."""
@@ -94,7 +85,7 @@ class SpokenItem(OutputItem):
             self.timeline.notes["first_audio_reported"] = True
         if self.heard != self._shown_as_heard:
             self._shown_as_heard = self.heard
-            self._line.emit(events.ReplyHeard(self.item_id, self.heard))
+            self._emit(events.ReplyHeard(self.id, self.heard))
 
     def _mark_first_audio(self) -> bool:
         """Put first audio on the timeline, if it has been played and is not there yet."""
@@ -105,7 +96,7 @@ class SpokenItem(OutputItem):
         if moment is None or self.ledger.played(self._loop.time()) <= offset:
             return False
         arrived = sent = self.playout.could_start_at
-        if (round_trip_s := self._line.round_trip_s()) is not None:
+        if (round_trip_s := self._output.round_trip_s()) is not None:
             self.timeline.notes["round_trip_ms"] = round(round_trip_s * 1000, 1)
             self.timeline.network_s = round_trip_s / 2
             arrived += round_trip_s / 2
@@ -130,8 +121,10 @@ class SpokenItem(OutputItem):
 
     @property
     def just_played(self) -> str:
-        position, script = self.ledger.position(self._loop.time()), self.ledger.alignment
-        return script.text_before(position + CALL_RATE)[len(script.text_before(position - ECHO_MEMORY)) :]
+        position, alignment = self.ledger.position(self._loop.time()), self.ledger.alignment
+        return alignment.text_before(position + CALL_RATE)[
+            len(alignment.text_before(position - ECHO_MEMORY)) :
+        ]
 
     def _buffered_s(self) -> float:
         unsent_s = (self.synthesis.track.length - self.playout.position) / CALL_RATE
@@ -140,14 +133,13 @@ class SpokenItem(OutputItem):
     # The playout's outlet
 
     def lead_s(self) -> float:
-        return self._line.lead_s()
+        return self._output.lead_s()
 
     def user_may_be_starting(self) -> bool:
-        return self._line.ear.detector.stirring
+        return self._output.input.detector.stirring
 
     def send_audio(self, samples: Samples, after_gap: bool) -> None:
-        self._line.emit(events.ReplyAudio(self.item_id, samples))
-        self._line.ear.played(samples, after_gap, self._line.comes_back_at())
+        self._output.send(self.id, samples, after_gap)
 
     def send_text(self, text: str) -> None:
-        self._line.emit(events.ReplyText(self.item_id, text))
+        self._emit(events.ReplyText(self.id, text))

@@ -1,16 +1,24 @@
 """Speech recognition by any server with OpenAI's transcription route."""
 
 import json
+from contextlib import aclosing
 
 import aiohttp
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples, silence, to_wav
-from antiphon.engines.protocols import Transcript
+from antiphon.engines.capabilities import Capabilities
+from antiphon.engines.protocols import Asr, Transcript
 from antiphon.engines.remote.http import Route
+from antiphon.engines.runtime.opening import Opened, Resources
 from antiphon.settings import AsrSettings
 
 DEFAULT_MODEL = "whisper-1"
 SHORTEST = LISTEN_RATE // 10  # OpenAI refuses anything under 0.1 s
+
+
+async def open_asr(settings: AsrSettings, resources: Resources) -> Opened[Asr]:
+    asr = await resources.stack.enter_async_context(aclosing(RemoteAsr(settings)))
+    return Opened(asr, settings.model, "remote", Capabilities())
 
 
 class RemoteAsr:

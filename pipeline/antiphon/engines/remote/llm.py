@@ -9,9 +9,11 @@ from collections.abc import AsyncGenerator, Sequence
 
 import aiohttp
 
-from antiphon.engines.protocols import ToolSpec
+from antiphon.engines.capabilities import Capabilities
+from antiphon.engines.protocols import Llm, ToolSpec
 from antiphon.engines.remote.chat_stream import Completion, frames
 from antiphon.engines.remote.http import RefusalError, Route
+from antiphon.engines.runtime.opening import Opened, Resources
 from antiphon.errors import ContextOverflowError, EngineError
 from antiphon.messages import Message, ToolCall
 from antiphon.settings import LlmSettings
@@ -23,6 +25,11 @@ OVERFLOW = re.compile(
 )
 LINGER_S = 0.1  # for the bytes after [DONE], without which the connection cannot be used again
 REQUESTS_REMEMBERED = 1024
+
+
+async def open_llm(settings: LlmSettings, resources: Resources) -> Opened[Llm]:
+    llm = await resources.stack.enter_async_context(contextlib.aclosing(RemoteLlm(settings)))
+    return Opened(llm, settings.model, "remote", Capabilities(prefills=settings.engine == "vllm"))
 
 
 class RemoteLlm:

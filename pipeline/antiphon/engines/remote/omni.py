@@ -2,18 +2,28 @@
 
 import base64
 import json
+from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
 from antiphon.audio.pcm import to_wav
+from antiphon.engines.capabilities import Capabilities
+from antiphon.engines.protocols import Tts
 from antiphon.engines.remote.http import Route
 from antiphon.engines.remote.tts import RemoteTts
+from antiphon.engines.runtime.opening import Opened, Resources
 from antiphon.engines.tts.shared.cloning import read_clip
 from antiphon.errors import ConfigError, EngineError
 from antiphon.settings import TtsSettings
 
 CLIP_RATE = 24_000
 LONGEST_CLIP_S = 30  # it travels with every request
+
+
+async def open_omni(settings: TtsSettings, resources: Resources) -> Opened[Tts]:
+    tts = await resources.stack.enter_async_context(aclosing(OmniTts(settings)))
+    await tts.list_voices()
+    return Opened(tts, settings.model, "remote", Capabilities(voice=tts.traits))
 
 
 class OmniTts(RemoteTts):

@@ -7,12 +7,13 @@ from contextlib import aclosing
 
 import aiohttp
 
-from antiphon.engines.capabilities import VoiceTraits
-from antiphon.engines.protocols import Speech
+from antiphon.engines.capabilities import Capabilities, VoiceTraits
+from antiphon.engines.protocols import Speech, Tts
 from antiphon.engines.remote.chat_stream import frames
 from antiphon.engines.remote.http import Route
 from antiphon.engines.remote.pcm_stream import NotPcmError, PcmStream
 from antiphon.engines.runtime.job import current_job
+from antiphon.engines.runtime.opening import Opened, Resources
 from antiphon.settings import TtsSettings
 
 DEFAULT_MODEL = "tts-1"
@@ -21,6 +22,11 @@ DEFAULT_VOICE = "alloy"
 COMMON_VOICES = frozenset({"alloy", "echo", "fable", "nova", "onyx", "shimmer"})
 SLOWEST, FASTEST = 0.25, 4.0
 CHUNKS_AT_ONCE = 2  # the next chunk's wait for its first byte passes while this one arrives
+
+
+async def open_tts(settings: TtsSettings, resources: Resources) -> Opened[Tts]:
+    tts = await resources.stack.enter_async_context(aclosing(RemoteTts(settings)))
+    return Opened(tts, settings.model, "remote", Capabilities(voice=tts.traits))
 
 
 class RemoteTts:

@@ -10,11 +10,11 @@ from typing import Generic, TypeVar
 
 import structlog
 
+from antiphon.engines.capabilities import Capabilities
 from antiphon.engines.resilience.breaker import Breaker
 from antiphon.engines.resilience.deadline import Deadline
 from antiphon.engines.runtime.job import Job, current_job, note
 from antiphon.errors import ContextOverflowError, EngineError, RequestError, describe
-from antiphon.speak.synthesis.cache import CACHED
 
 E = TypeVar("E")
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Candidate(Generic[E]):
     name: str  # its section of the settings: tts or fallback.tts, say
     engine: E
     deadline: Deadline
-    repeatable: bool = True  # false if a request may have side effects
+    capabilities: Capabilities
     breaker: Breaker | None = None
 
     @property
@@ -50,7 +50,7 @@ class Candidate(Generic[E]):
         """A quick failure is tried once more, unless some of the answer is out or the engine would refuse."""
         now = asyncio.get_running_loop().time
         retry_until = now() + self.deadline.seconds / 2
-        may_retry = self.repeatable
+        may_retry = self.capabilities.repeatable
         while True:
             job = replace(current_job())  # a straggler's signs of life must not count for the next attempt
             try:
@@ -70,15 +70,15 @@ class Candidate(Generic[E]):
                 may_retry = False
                 await asyncio.sleep(RETRY_AFTER_S)
             else:
-                if self.breaker and CACHED not in job.notes:
+                if self.breaker and not job.report.cached:
                     self.breaker.served()
                 return
 
-    async def passes(self, trial: Callable[[], AsyncGenerator[object, None]]) -> bool:
+    async def passes(self, request: Callable[[], AsyncGenerator[object, None]]) -> bool:
         if self.deadline.has_stragglers:
             return False  # a probe would only hang another thread
         try:
-            async with aclosing(self.deadline.watch(trial, Job())) as pieces:
+            async with aclosing(self.deadline.watch(request, Job())) as pieces:
                 await anext(pieces, None)
         except Exception as error:
             log.debug("an engine failed its probe", engine=self.name, reason=describe(error))
@@ -120,10 +120,8 @@ class Failover(Generic[E]):
         failures: list[EngineError] = []
         for candidate in order:
             has_begun = False
-            if candidate is self.fallback:
-                note(fallback=str(failures[0]) if failures else reason)
-            else:
-                current_job().notes.pop("fallback", None)
+            why = str(failures[0]) if failures else reason
+            current_job().fell_back(why if candidate is self.fallback else None)
             try:
                 async with aclosing(candidate.stream(ask, extra_s)) as pieces:
                     async for piece in pieces:

@@ -2,10 +2,11 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from typing import Any, Generic, TypeVar
+from copy import copy
+from dataclasses import replace
+from typing import Generic, Self, TypeVar, cast
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
-from antiphon.engines.capabilities import traits_of
 from antiphon.engines.protocols import Asr, Llm, Prefills, Speech, ToolSpec, Transcript, Tts, TurnModel
 from antiphon.engines.resilience.failover import Failover
 from antiphon.engines.runtime.job import Voicing, current_job
@@ -22,11 +23,8 @@ REPLIES_REMEMBERED = 4096
 
 class _Resilient(Generic[E]):
     def __init__(self, engines: Failover[E]) -> None:
+        self.capabilities = engines.primary.capabilities
         self._engines = engines
-
-    def __getattr__(self, name: str) -> Any:
-        """Whatever else the primary offers: `traits`, `calls_tools` or `speculate`, say."""
-        return getattr(self._engines.primary.engine, name)
 
 
 class ResilientAsr(_Resilient[Asr]):
@@ -47,10 +45,16 @@ class ResilientLlm(_Resilient[Llm]):
         return self._engines.stream(lambda llm: llm.stream(messages, tools))
 
     async def prefill(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> None:
-        """For the model that would answer now, if it can."""
+        """Has the LLM that would answer now read `messages` ahead of time, if it can."""
         candidate = self._engines.in_order()[0]
-        if isinstance(candidate.engine, Prefills) and candidate.fault is None:
-            await candidate.engine.prefill(messages, tools)
+        if candidate.capabilities.prefills and candidate.fault is None:
+            await cast(Prefills, candidate.engine).prefill(messages, tools)
+
+    def without_tools(self) -> Self:
+        """The same LLM, for when its server has turned out to refuse tools."""
+        llm = copy(self)
+        llm.capabilities = replace(self.capabilities, calls_tools=False)
+        return llm
 
 
 class ResilientTts(_Resilient[Tts]):
@@ -62,7 +66,7 @@ class ResilientTts(_Resilient[Tts]):
         self._replies: dict[str, str | None] = {}  # by request id: why it has the fallback's voice, if it has
 
     async def stream(self, text: str, context: str = "") -> AsyncGenerator[Speech, None]:
-        reply, notes = current_job().request_id, current_job().notes
+        reply, report = current_job().request_id, current_job().report
         if reply not in self._replies:
             self._remember(reply, reason := "load" if self._is_loaded() else None)
         else:
@@ -71,12 +75,12 @@ class ResilientTts(_Resilient[Tts]):
         speaking = self._engines.stream(lambda tts: self._speak(tts, text, context), extra_s, reason)
         async with aclosing(speaking):
             async for speech in speaking:
-                self._remember(reply, str(notes["fallback"]) if "fallback" in notes else None)
+                self._remember(reply, report.fallback)
                 yield speech
 
     def _speak(self, tts: Tts, text: str, context: str) -> AsyncGenerator[Speech, None]:
-        if tts is not self._engines.primary.engine:
-            job, traits = current_job(), traits_of(tts)
+        if (fallback := self._engines.fallback) and tts is fallback.engine:
+            job, traits = current_job(), fallback.capabilities.voice
             voice = job.voicing.voice if job.voicing.voice in traits.voices else None
             job.voicing = Voicing(voice, job.voicing.speed if traits.changes_speed else 1)
         return tts.stream(text, context)

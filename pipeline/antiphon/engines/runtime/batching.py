@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from antiphon.engines.runtime.job import Job, current_job, working_on
-from antiphon.notes import add_to
 from antiphon.tasks import Signal
 
 In = TypeVar("In")
@@ -73,7 +72,7 @@ class Batcher(Generic[In, Out]):
         now = asyncio.get_running_loop().time
         for request in batch:
             request.job.notes["batch_size"] = len(batch)
-            add_to(request.job.notes, "queued_ms", (now() - request.asked_at) * 1000)
+            request.job.queued(now() - request.asked_at)
         try:
             with working_on(Job(lambda: min(r.job.urgency() for r in batch), batch[0].job.request_id)):
                 results = await self._run([request.item for request in batch])

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from antiphon.notes import Notes
+from antiphon.notes import Notes, add_to
 
 
 class Urgency(IntEnum):
@@ -34,6 +34,15 @@ class Voicing:
 
 
 @dataclass
+class JobReport:
+    """What became of a job, for the code that asked for it. Notes are for the trace alone."""
+
+    queued_s: float = 0.0
+    cached: bool = False
+    fallback: str | None = None  # why the fallback engine served it, if it did
+
+
+@dataclass
 class Job:
     # Asked again at every step, because a reply's urgency changes as its buffer drains.
     urgency: Callable[[], Urgency] = lambda: Urgency.NORMAL
@@ -41,6 +50,22 @@ class Job:
     notes: Notes = field(default_factory=dict)
     voicing: Voicing = field(default_factory=Voicing)
     alive_at: float = -math.inf  # the event loop's time at the engine's last sign of progress
+    report: JobReport = field(default_factory=JobReport)
+
+    def queued(self, seconds: float) -> None:
+        self.report.queued_s += seconds
+        add_to(self.notes, "queued_ms", seconds * 1000)
+
+    def served_from_cache(self) -> None:
+        self.report.cached = self.notes["cached"] = True
+
+    def fell_back(self, reason: str | None) -> None:
+        """Records that the fallback has the job, or with None that the primary has."""
+        self.report.fallback = reason
+        if reason is None:
+            self.notes.pop("fallback", None)
+        else:
+            self.notes["fallback"] = reason
 
     @property
     def call_id(self) -> str | None:

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from antiphon.engines.capabilities import Capabilities
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.engines.runtime.store import ModelStore
 
@@ -25,7 +26,8 @@ class Resources:
 class Opened(Generic[T]):
     engine: T
     model: str | None
-    device: str  # cpu, cuda or remote
+    device: str  # for traces: cpu, cuda, remote or own
+    capabilities: Capabilities
 
 
 async def in_thread(work: Callable[[], T]) -> T:

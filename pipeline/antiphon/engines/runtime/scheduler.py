@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from antiphon.engines.runtime.job import Job, Urgency, current_job
-from antiphon.notes import add_to
 
 T = TypeVar("T")
 
@@ -147,7 +146,7 @@ class Scheduler:
                 break  # nothing overtakes it, or a step that needs every core would never run
             self._waiting.remove(step)
             step.started_at = time.monotonic()
-            add_to(step.job.notes, "queued_ms", (step.started_at - step.queued_at) * 1000)
+            step.job.queued(step.started_at - step.queued_at)
             if step.shows_load:
                 self._loaded_until = step.started_at + LOAD_LINGERS_S
             self._running.add(step)

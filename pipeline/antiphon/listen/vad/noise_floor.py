@@ -2,7 +2,7 @@
 
 Levels are taken in blocks of about a syllable, so that a block's peak is the level of whoever
 speaks in it. Two things can stand behind the user: *noise*, which is whatever was not taken for
-their voice, and a *rival*, a much quieter voice that goes on while they are silent.
+their voice, and a *background talker*, a much quieter voice that goes on while they are silent.
 """
 
 from collections import deque
@@ -21,12 +21,12 @@ NOISE_CREST_DB = 15.0  # a noise's peaks lie no further than this above its trou
 HISS_CREST_DB = 4.0  # and a steady hiss's about this far
 HEADROOM_DB = 14.0  # a background that is only inferred stays this far below the user
 
-RIVAL_GAP_DB = 9.0  # a voice this far below the user's may be somebody else's
-RIVAL_BLOCKS = 4  # the least evidence for or against a rival
-LATE_RIVAL_BLOCKS = 9  # the evidence for one when the user spoke before the room could be heard
-RIVAL_DISCOUNT_DB = 2.0  # from its loud syllables to its usual ones
+TALKER_GAP_DB = 9.0  # a voice this far below the user's may be somebody else's
+TALKER_BLOCKS = 4  # the least evidence for or against a background talker
+LATE_TALKER_BLOCKS = 9  # the evidence for one when the user spoke before the room could be heard
+TALKER_DISCOUNT_DB = 2.0  # from its loud syllables to its usual ones
 FORGET_BLOCKS = 8  # after this long without any voice, whoever speaks next is the user
-FORGET_RIVAL_BLOCKS = 20  # a television is allowed longer pauses
+FORGET_TALKER_BLOCKS = 20  # a television is allowed longer pauses
 
 
 class FrameLevel(NamedTuple):
@@ -45,7 +45,7 @@ class NoiseFloor:
         self.last_user_db = SILENT_DB  # the same, but kept through a silence
         self.background_db = SILENT_DB  # the usual peaks of everything that is not the user
         self.trough_db = 0.0  # the quietest moment of the last second
-        self._rival_db = SILENT_DB
+        self._talker_db = SILENT_DB
         self._block: list[FrameLevel] = []
         self._troughs: deque[float] = deque(maxlen=SECOND)
         self._noise_peaks: deque[float] = deque(maxlen=2 * SECOND)
@@ -57,7 +57,7 @@ class NoiseFloor:
     @property
     def babbling(self) -> bool | None:
         """Whether there is speech in the room that is not the user's; None until enough is heard."""
-        if self._rival_db > SILENT_DB:
+        if self._talker_db > SILENT_DB:
             return True
         return sum(self._babble) > len(self._babble) / 4 if len(self._babble) >= 2 * SECOND else None
 
@@ -83,10 +83,10 @@ class NoiseFloor:
             self._noise_peaks.append(max(frame.level_db for frame in block))
             self._babble.append(voice > SILENT_DB)
         self._voiceless_blocks = 0 if voice > SILENT_DB else self._voiceless_blocks + 1
-        if self._voiceless_blocks >= (FORGET_RIVAL_BLOCKS if self._rival_db > SILENT_DB else FORGET_BLOCKS):
+        if self._voiceless_blocks >= (FORGET_TALKER_BLOCKS if self._talker_db > SILENT_DB else FORGET_BLOCKS):
             self._user_peaks.clear()
             self._voice_peaks = deque([SILENT_DB] * len(self._voice_peaks), self._voice_peaks.maxlen)
-            self._rival_db = SILENT_DB
+            self._talker_db = SILENT_DB
 
     def _opened_on_babble(self, block: list[FrameLevel]) -> bool:
         """A crowd passes for the user until there is a noise to compare with, but it never dips."""
@@ -105,24 +105,24 @@ class NoiseFloor:
         self.user_db = loudest[0 if len(self._user_peaks) > 2 else -1] if loudest else SILENT_DB
         if loudest:
             self.last_user_db = self.user_db
-        self._find_rival()
+        self._find_talker()
         # Hiss that began with the speech has had no block to itself, but it shows between words.
         latest_voice = max([SILENT_DB, *self._voice_peaks][-SECOND:])
         hiss = min(self.trough_db + HISS_CREST_DB, latest_voice - HEADROOM_DB)
-        rival = min(self._rival_db - RIVAL_DISCOUNT_DB, self.user_db - HEADROOM_DB)
-        self.background_db = max(self.noise_db, hiss, rival)
+        talker = min(self._talker_db - TALKER_DISCOUNT_DB, self.user_db - HEADROOM_DB)
+        self.background_db = max(self.noise_db, hiss, talker)
 
-    def _find_rival(self) -> None:
-        """Judge the past afresh: what passed for the user is a rival once a louder voice has spoken."""
+    def _find_talker(self) -> None:
+        """Judges the past afresh: once a louder voice has spoken, the earlier one was in the background."""
         peaks = list(self._voice_peaks)
-        soft = self.user_db - RIVAL_GAP_DB
+        soft = self.user_db - TALKER_GAP_DB
         apart = [i for i in range(len(peaks)) if max(peaks[max(0, i - 1) : i + 2]) < soft]
-        if len(apart) < RIVAL_BLOCKS or (self._rival_db == SILENT_DB and not _came_first(peaks, soft)):
+        if len(apart) < TALKER_BLOCKS or (self._talker_db == SILENT_DB and not _came_first(peaks, soft)):
             return
         others = [peaks[i] for i in apart]
         voices = sorted(peak for peak in others if peak > SILENT_DB)
-        persistent = len(voices) >= RIVAL_BLOCKS and _mostly_voices(others)
-        self._rival_db = voices[len(voices) * 3 // 4] if persistent else SILENT_DB
+        persistent = len(voices) >= TALKER_BLOCKS and _mostly_voices(others)
+        self._talker_db = voices[len(voices) * 3 // 4] if persistent else SILENT_DB
 
 
 def _came_first(peaks: list[float], soft_db: float) -> bool:
@@ -133,7 +133,7 @@ def _came_first(peaks: list[float], soft_db: float) -> bool:
         return len(before) >= HISTORY / 2 and _mostly_voices(before)
     if len(before) >= 2:
         return _mostly_voices(before)
-    return len(peaks) - loud[-1] > LATE_RIVAL_BLOCKS
+    return len(peaks) - loud[-1] > LATE_TALKER_BLOCKS
 
 
 def _mostly_voices(peaks: list[float]) -> bool:

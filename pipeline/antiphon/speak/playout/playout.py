@@ -48,6 +48,7 @@ class Playout:
         self._playing = False
         self._after_pause = False
         self._captioned = 0
+        self._underrun_s = 0.0
         self._loop = asyncio.get_running_loop()
 
     @property
@@ -101,7 +102,7 @@ class Playout:
         dry_s = self._loop.time() - self.ledger.runs_out_at
         if self.position and (dry_s <= 0 or self._after_pause):
             return self.position < self._track.length
-        starved_s = dry_s + float(self._timeline.notes.get("underrun_ms", 0)) / 1000
+        starved_s = dry_s + self._underrun_s
         return self._synthesis.can_start_at(self.position, min(starved_s, LONGEST_CUSHION_S))
 
     async def _give_way(self) -> None:
@@ -117,6 +118,7 @@ class Playout:
         if self._after_pause:
             samples[:FADE] *= np.linspace(0, 1, FADE, dtype=np.float32)[: len(samples)]
         elif self.position and ahead_s < 0:
+            self._underrun_s -= ahead_s
             self._timeline.count("underruns")
             self._timeline.count("underrun_ms", -ahead_s * 1000)
         self._after_pause = False

@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import structlog
 
-from antiphon.engines.capabilities import traits_of
 from antiphon.engines.protocols import Speech, Tts
-from antiphon.engines.runtime.job import Voicing, current_job, note
+from antiphon.engines.runtime.job import Voicing, current_job
 from antiphon.errors import EngineError
 from antiphon.settings import Settings
 from antiphon.speak.text import Chunker
 
-CACHED = "cached"  # the note that a hit leaves on its span
 LONGEST_PHRASE = 120  # characters. Longer text seldom comes again, and would push out what does.
 
 _Key = tuple[str, Voicing]
@@ -33,7 +31,6 @@ class PhraseCache:
     """
 
     def __init__(self, tts: Tts, most_bytes: int) -> None:
-        self.traits = traits_of(tts)
         self._tts = tts
         self._room = most_bytes  # what the pinned phrases leave
         self._pinned: dict[_Key, _Recording] = {}
@@ -44,7 +41,7 @@ class PhraseCache:
         if key in self._recent:
             self._recent.move_to_end(key)
         if recording := self._pinned.get(key) or self._recent.get(key):
-            note(**{CACHED: True})
+            current_job().served_from_cache()
             for speech in recording.pieces:
                 yield speech
             return

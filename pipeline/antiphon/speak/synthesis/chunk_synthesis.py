@@ -1,4 +1,4 @@
-"""One chunk's trip through the voice."""
+"""Synthesises one chunk of text, and times it."""
 
 import asyncio
 from collections import deque
@@ -10,11 +10,9 @@ import structlog
 from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.audio.resample import Resampler
 from antiphon.engines.protocols import Speech
-from antiphon.speak.synthesis.cache import CACHED
+from antiphon.engines.runtime.job import JobReport
 from antiphon.speak.synthesis.track import Passage
 from antiphon.trace.timeline import Span
-
-CAPPED = "capped"  # the note on a chunk that was cut off for going on too long
 
 log = structlog.get_logger()
 
@@ -26,6 +24,7 @@ class ChunkSynthesis:
         self.number = number
         self.passage = passage
         self.span = span
+        self.report = JobReport()
         self.waiting: deque[Samples] = deque()
         self.audio_s = 0.0
         self.first_packet_s = 0.0
@@ -34,10 +33,6 @@ class ChunkSynthesis:
     @property
     def is_over(self) -> bool:
         return self.span.end is not None
-
-    @property
-    def was_cached(self) -> bool:
-        return CACHED in self.span.notes
 
     async def record(
         self, stream: AsyncGenerator[Speech, None], longest_s: float, arrived: Callable[[], None]
@@ -53,16 +48,16 @@ class ChunkSynthesis:
                     self.waiting.append(resampler.push(samples))
                     arrived()
                 if len(speech.samples) > room:
-                    self.span.notes[CAPPED] = True
+                    self.passage.capped = self.span.notes["capped"] = True
                     log.warning("the voice went on too long for its text, and was cut off")
                     break
         if resampler:
             self.waiting.append(resampler.flush())
-        self.span.end = loop.time()
+        self.span.end, self.passage.cached = loop.time(), self.report.cached
 
     def _time(self, now: float, audio_s: float) -> None:
         # Waiting for a core is not the voice's doing, and stops once the audio is urgent.
-        took_s = max(0, now - self.span.start - float(self.span.notes.get("queued_ms", 0)) / 1000)
+        took_s = max(0, now - self.span.start - self.report.queued_s)
         if not self.audio_s:
             self.first_packet_s = took_s
         self.head_start_s = max(self.head_start_s, took_s - self.audio_s)

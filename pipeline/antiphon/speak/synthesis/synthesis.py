@@ -6,8 +6,7 @@ from collections.abc import AsyncGenerator, Callable
 from functools import partial
 
 from antiphon.audio.pcm import CALL_RATE, Samples
-from antiphon.engines.capabilities import traits_of
-from antiphon.engines.protocols import Tts
+from antiphon.engines.protocols import DeclaredTts
 from antiphon.engines.runtime.job import Job, Urgency, Voicing, working_on
 from antiphon.speak.synthesis.aggregator import TextAggregator
 from antiphon.speak.synthesis.chunk_synthesis import ChunkSynthesis
@@ -31,7 +30,7 @@ class Synthesis:
 
     def __init__(
         self,
-        tts: Tts,
+        tts: DeclaredTts,
         chunker: Chunker,
         timeline: Timeline,
         buffered_s: Callable[[], float],
@@ -42,7 +41,7 @@ class Synthesis:
         self.track = Track()
         self.progress = Signal()
         self.ahead_s = 1.0  # no new chunk starts while this much audio waits to be played
-        self.chunks_at_once = traits_of(tts).chunks_at_once
+        self.chunks_at_once = tts.capabilities.voice.chunks_at_once
         self.most_urgent = Urgency.UNDERRUN
         self.has_whole_text = False  # though it may be read a little at a time
         self.finished = False
@@ -131,14 +130,15 @@ class Synthesis:
         text = chunk.passage.chunk.spoken
         longest_s = self._pace.longest_s(text, self._voicing.speed)
         try:
-            job = Job(partial(self._urgency, chunk), self._request_id, chunk.span.notes, self._voicing)
+            urgency = partial(self._urgency, chunk)
+            job = Job(urgency, self._request_id, chunk.span.notes, self._voicing, report=chunk.report)
             with working_on(job):
                 await chunk.record(self._tts.stream(text, context), longest_s, self._release)
         except Exception as error:
             await self.progress.until(lambda: self._chunks[0] is chunk)
             self._finish(error)
             return
-        if not chunk.was_cached:
+        if not chunk.report.cached:
             self._pace.measure(count_words(chunk.passage.chunk.written), chunk.head_start_s)
             if chunk.number == 0:
                 self._pace.measure_opening(chunk.head_start_s - chunk.first_packet_s)
@@ -162,7 +162,7 @@ class Synthesis:
         """Shorten it to what the voice can have ready before the audio in hand has played."""
         # The rest of a finished text that began in the cache is likely to be there too, if it is left whole.
         is_whole = self.has_whole_text or self._text.is_written
-        if self._latest is None or (self._latest.was_cached and is_whole):
+        if self._latest is None or (self._latest.report.cached and is_whole):
             return
         word_s = USUAL_WORD_S / self._voicing.speed
         coming_s = sum(count_words(chunk.passage.chunk.written) * word_s for chunk in self._chunks)

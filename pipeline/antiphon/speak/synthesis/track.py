@@ -26,6 +26,8 @@ class Passage:
     end: int | None = None  # none until it is wholly synthesised
     timed: list[WordEnd] = field(default_factory=list)
     trimmed: int = 0  # leading silence that `timed` counts, and the track does not hold
+    cached: bool = False
+    capped: bool = False  # it was cut off for going on too long
 
     def word_ends(self) -> list[tuple[int, int]]:
         """(sample, offset into the spoken text) for each word: the voice's timings, or else estimates."""

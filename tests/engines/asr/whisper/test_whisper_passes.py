@@ -23,14 +23,14 @@ class ScriptedModel:
     language, device = "en", "cpu"
 
     def __init__(self):
-        self.alignment, self.heard, self.limits = [], [], []
+        self.script, self.heard, self.limits = [], [], []
 
     def encode(self, audio, padding_s):
         self.heard.append(audio)
 
     def decode(self, encoded, language, seconds, limit, prefix):
         self.limits.append(limit)
-        return self.alignment.pop(0)
+        return self.script.pop(0)
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def hear(model, scheduler, monkeypatch, tmp_path):
     asr = whisper.WhisperAsr(tmp_path, AsrSettings(), scheduler)
 
     async def hear(audio, *script):
-        model.alignment += script
+        model.script += script
         with working_on(Job()) as job:
             return await asr.transcribe(audio), job.notes["retries"]
 

@@ -3,23 +3,28 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
 from antiphon.audio.pieces import split_at_pauses
 from antiphon.engines.asr.guard import spoken_words
+from antiphon.engines.asr.whisper.fetch import fetch_whisper
 from antiphon.engines.asr.whisper.loops import cut_loop, repeats_itself
 from antiphon.engines.asr.whisper.onnx_runtime import AudioEncoder, OnnxWhisper
 from antiphon.engines.asr.whisper.tokens import MOST_TOKENS, Decoded, Pass
-from antiphon.engines.protocols import Transcript
+from antiphon.engines.capabilities import embedded
+from antiphon.engines.protocols import Asr, Transcript
 from antiphon.engines.runtime.batching import Batcher
-from antiphon.engines.runtime.cuda import Placement
 from antiphon.engines.runtime.job import Urgency, current_job, note
+from antiphon.engines.runtime.opening import Opened, Resources, in_thread
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.errors import EngineError
-from antiphon.settings import AsrSettings
+from antiphon.settings import DEFAULT_ASR, AsrSettings
+
+if TYPE_CHECKING:
+    from antiphon.engines.asr.whisper.ct2_runtime import WhisperModel
 
 T = TypeVar("T")
 
@@ -41,27 +46,19 @@ _LOWEST_PEAK = 0.25
 _LEAST_BELIEF = 0.06
 
 
-class WhisperRuntime(Protocol):
-    """Whisper's blocking steps."""
-
-    device: Placement
-    language: str | None  # none if it is to be detected
-
-    def encode(self, audio: Samples, padding_s: float) -> Any: ...
-
-    def detect_language(self, encoded: Any) -> str: ...
-
-    def decode(
-        self, encoded: Any, language: str, seconds: float, limit: int, prefix: str = ""
-    ) -> Decoded: ...
-
-
-def _load(folder: Path, settings: AsrSettings, threads: int, workers: int) -> WhisperRuntime:
+def _load(folder: Path, settings: AsrSettings, threads: int, workers: int) -> "OnnxWhisper | WhisperModel":
     if (folder / "model.bin").is_file():
         from antiphon.engines.asr.whisper.ct2_runtime import WhisperModel
 
         return WhisperModel(folder, settings, threads, workers)
     return OnnxWhisper(folder, settings, threads)
+
+
+async def open_whisper(settings: AsrSettings, resources: Resources) -> Opened[Asr]:
+    asr = await in_thread(
+        lambda: WhisperAsr(fetch_whisper(settings, resources.store), settings, resources.scheduler)
+    )
+    return Opened(asr, settings.model or DEFAULT_ASR, asr.device, embedded(batch_size=asr.batch_size))
 
 
 class WhisperAsr:
@@ -77,7 +74,8 @@ class WhisperAsr:
         self.device = self._model.device
         self.batch_size = settings.batch_size or (_GPU_BATCH if self.device == "cuda" else 1)
         self._batcher: Batcher[Pass, tuple[Decoded, str]] | None = None
-        if self.batch_size > 1 and (together := getattr(self._model, "run_together", None)):
+        if self.batch_size > 1 and not isinstance(self._model, OnnxWhisper):
+            together = self._model.run_together
             self._batcher = Batcher(
                 lambda passes: self._run(partial(together, passes)),
                 self.batch_size,

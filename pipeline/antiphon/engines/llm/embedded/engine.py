@@ -8,23 +8,35 @@ from typing import TypeVar
 
 import numpy as np
 
+from antiphon.engines.capabilities import embedded
 from antiphon.engines.llm.embedded.chat import ChatFormat
 from antiphon.engines.llm.embedded.decoder import Decoder
+from antiphon.engines.llm.embedded.fetch import fetch_llm
 from antiphon.engines.llm.embedded.sampling import choose, is_looping
 from antiphon.engines.llm.embedded.slots import Slot, SlotPool
 from antiphon.engines.llm.embedded.tool_markup import CallReader
-from antiphon.engines.protocols import ToolSpec
+from antiphon.engines.protocols import Llm, ToolSpec
 from antiphon.engines.runtime import job
+from antiphon.engines.runtime.opening import Opened, Resources, in_thread
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.errors import ContextOverflowError, EngineError
 from antiphon.messages import Message, ToolCall
-from antiphon.settings import LlmSettings
+from antiphon.settings import DEFAULT_LLM, LlmSettings
 
 T = TypeVar("T")
 
 SLOTS, MOST_SLOTS = 4, 32  # and between them, two for each core: a little more than it has calls
 MOST_THREADS = 4  # beyond this, a small model waits for memory rather than for cores
 STEP_TOKENS = 24  # a step cannot be interrupted, and more urgent work waits behind it
+
+
+async def open_llm(settings: LlmSettings, resources: Resources) -> Opened[Llm]:
+    llm = await in_thread(
+        lambda: EmbeddedLlm(fetch_llm(settings, resources.store), settings, resources.scheduler)
+    )
+    return Opened(
+        llm, settings.model or DEFAULT_LLM, "cpu", embedded(prefills=True, calls_tools=llm.calls_tools)
+    )
 
 
 class EmbeddedLlm:

@@ -12,7 +12,7 @@ import numpy as np
 
 from antiphon.audio import shaping
 from antiphon.audio.pcm import silence
-from antiphon.engines.capabilities import VoiceTraits
+from antiphon.engines.capabilities import VoiceTraits, embedded
 from antiphon.engines.protocols import Speech, Tts, WordEnd
 from antiphon.engines.runtime.cuda import SHARING, Placement, choose_device
 from antiphon.engines.runtime.job import current_job
@@ -46,7 +46,7 @@ async def open_kokoro(settings: TtsSettings, resources: Resources) -> Opened[Tts
     tts = await in_thread(
         lambda: KokoroTts(fetch_kokoro(settings, resources.store), settings, resources.scheduler, device)
     )
-    return Opened(tts, tts.traits.voice, device)
+    return Opened(tts, tts.traits.voice, device, embedded(voice=tts.traits))
 
 
 class KokoroTts:

@@ -15,7 +15,7 @@ from piper import PiperConfig
 from antiphon.audio import shaping
 from antiphon.audio.pcm import Samples, silence
 from antiphon.audio.shaping import CALIBRATION, gain_for
-from antiphon.engines.capabilities import VoiceTraits
+from antiphon.engines.capabilities import VoiceTraits, embedded
 from antiphon.engines.protocols import Speech, Tts, WordEnd
 from antiphon.engines.runtime.job import current_job
 from antiphon.engines.runtime.opening import Opened, Resources, in_thread
@@ -54,7 +54,7 @@ async def open_piper(settings: TtsSettings, resources: Resources) -> Opened[Tts]
     tts = await in_thread(
         lambda: PiperTts(fetch_voice(settings, resources.store), settings, resources.scheduler)
     )
-    return Opened(tts, tts.traits.voice, "cpu")
+    return Opened(tts, tts.traits.voice, "cpu", embedded(voice=tts.traits))
 
 
 class PiperTts:
@@ -73,6 +73,7 @@ class PiperTts:
             frozenset(self._speakers),
             languages_of(prepared["config"]),
             changes_speed=True,
+            uses_one_core=True,
         )
 
     async def stream(self, text: str, context: str = "") -> AsyncGenerator[Speech, None]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from antiphon.audio import shaping
 from antiphon.audio.files import read_speech
 from antiphon.audio.pcm import Samples
+from antiphon.engines.capabilities import embedded
 from antiphon.engines.protocols import Tts
 from antiphon.engines.runtime.opening import Opened, Resources, in_thread
 from antiphon.engines.runtime.store import Source
@@ -60,7 +61,7 @@ class Family:
         voice, runtime = await in_thread(build)
         resources.stack.callback(runtime.release)
         resources.stack.callback(voice.close)
-        return Opened(voice, name, runtime.device)
+        return Opened(voice, name, runtime.device, embedded(voice=voice.traits))
 
     def failure(self, name: str, error: Exception) -> ModelError:
         reason = " ".join(str(error).split())[:160]

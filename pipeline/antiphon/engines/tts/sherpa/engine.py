@@ -12,7 +12,7 @@ from typing import Any
 import onnx
 
 from antiphon.audio import shaping
-from antiphon.engines.capabilities import VoiceTraits
+from antiphon.engines.capabilities import VoiceTraits, embedded
 from antiphon.engines.protocols import Speech, Tts
 from antiphon.engines.runtime.job import current_job
 from antiphon.engines.runtime.opening import Opened, Resources, in_thread
@@ -45,7 +45,7 @@ async def open_sherpa(settings: TtsSettings, resources: Resources) -> Opened[Tts
     tts = await in_thread(
         lambda: SherpaTts(fetch_sherpa(settings, resources.store), settings, resources.scheduler)
     )
-    return Opened(tts, tts.traits.voice, "cpu")
+    return Opened(tts, tts.traits.voice, "cpu", embedded(voice=tts.traits))
 
 
 class SherpaTts:

@@ -1,9 +1,10 @@
-"""A stock Realtime client. It uses no `antiphon.*` event, so that every server is measured alike."""
+"""The caller as a stock Realtime client. With no `antiphon.*` event, every server is measured alike."""
 
 import asyncio
+import base64
 import json
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +15,11 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 from yarl import URL
 
-from antiphon.audio.pcm import CALL_RATE
+from antiphon.audio.pcm import CALL_RATE, Samples, from_pcm16, to_pcm16
+from antiphon_app.simulate.caller import Caller
 from antiphon_app.simulate.loudspeaker import Loudspeaker
 from antiphon_app.simulate.microphone import Lag, Microphone
 from antiphon_app.terminal.dialling import dial
-
-POLL_S = 0.1  # times are taken as events arrive, so this delays only the caller's next move
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,14 @@ class _Event(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Event).decode
 
 
-class Call:
+class RealtimeCaller(Caller):
     def __init__(self, socket: ClientConnection, lag: Lag) -> None:
-        self.microphone = Microphone(lag)
-        self.loudspeaker = Loudspeaker()
+        super().__init__(Microphone(lag=lag), Loudspeaker())
         self.id: str | None = None
-        self.is_open = True
         self.is_responding = False
         self.transcripts: list[str] = []  # what the server says that the caller said
         self.captions: defaultdict[str, str] = defaultdict(str)  # and what it said itself, by reply
         self.errors: list[str] = []
-        self.now = asyncio.get_running_loop().time
         self._socket = socket
 
     @asynccontextmanager
@@ -68,10 +65,6 @@ class Call:
                 with suppress(asyncio.CancelledError):
                     await task
 
-    async def until(self, condition: Callable[[], object], deadline: float) -> None:
-        while self.is_open and not condition() and self.now() < deadline:  # noqa: ASYNC110
-            await asyncio.sleep(POLL_S)
-
     async def stop_reply(self) -> None:
         """As a stop button would."""
         if self.is_responding:
@@ -81,7 +74,7 @@ class Call:
 
     async def _speak(self) -> None:
         with suppress(ConnectionClosed):
-            await self.microphone.run(lambda frame: self._socket.send(frame, text=True))
+            await self.microphone.run(lambda frame: self._socket.send(_append_event(frame), text=True))
 
     async def _listen(self) -> None:
         try:
@@ -96,7 +89,7 @@ class Call:
     async def _receive(self, event: _Event) -> None:
         match event.type:
             case "response.output_audio.delta":
-                self.loudspeaker.play(event.item_id or "", event.delta, self.now())
+                self.loudspeaker.play(event.item_id or "", decode_audio(event.delta), self.now())
             case "input_audio_buffer.speech_started":
                 await self._flush()
             case "conversation.item.input_audio_transcription.completed":
@@ -130,14 +123,23 @@ class Call:
 
 
 @asynccontextmanager
-async def place_call(target: Target, lag: Lag) -> AsyncIterator[Call]:
+async def place_call(target: Target, lag: Lag) -> AsyncIterator[RealtimeCaller]:
     socket = await dial(target.url, target.key)
     try:
-        call = Call(socket, lag)
+        call = RealtimeCaller(socket, lag)
         async with call.running(target.eagerness):
             yield call
     finally:
         await socket.close()
+
+
+def decode_audio(delta: str) -> Samples:
+    pcm = base64.b64decode(delta)
+    return from_pcm16(pcm[: len(pcm) // 2 * 2])
+
+
+def _append_event(frame: Samples) -> bytes:
+    return b'{"type":"input_audio_buffer.append","audio":"%s"}' % base64.b64encode(to_pcm16(frame))
 
 
 def _session(eagerness: str | None) -> dict[str, object]:
