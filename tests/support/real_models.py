@@ -15,12 +15,11 @@ class InlineScheduler:
     """For virtual time: every step runs on the event loop, and takes the same time."""
 
     cores = 2
-    is_idle = False
 
     def __init__(self, step_s):
         self._step_s = step_s
 
-    async def run(self, work, cores=1):
+    async def run(self, work, cores=1, wider=None):
         await asyncio.sleep(self._step_s)
         return work()
 

@@ -39,12 +39,16 @@ class CallContext:
         settings, asr = self.settings, self.engines.asr.capabilities
         return RecognitionConfig(
             self.id,
-            BufferedRecognitionStream(self.engines.asr, LOCAL_PASS_S if asr.local else REMOTE_PASS_S),
+            BufferedRecognitionStream(
+                self.engines.asr, LOCAL_PASS_S if asr.local else REMOTE_PASS_S, asr.checks_prefix
+            ),
             self.engines.turn_model,
             partials=not asr.metered if settings.asr.partials is None else settings.asr.partials,
             speculates=settings.turn.speculate,
+            anticipates=asr.checks_prefix,
             is_asr_local=asr.local,
             is_loaded=self.engines.is_loaded,
             detects_turns=lambda: self.options.detects_turns,
+            is_english=settings.asr.language == "en",
             longest_turn_s=settings.turn.max_length_s,
         )

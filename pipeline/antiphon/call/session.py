@@ -19,6 +19,7 @@ from antiphon.call.user_turns import UserTurns
 from antiphon.conversation.items import Item
 from antiphon.dialog import effects, facts
 from antiphon.dialog.machines import Outcome
+from antiphon.dialog.pauses import PauseProfile
 from antiphon.dialog.rules import step
 from antiphon.dialog.state import Dialog
 from antiphon.errors import RequestError, describe
@@ -29,6 +30,7 @@ from antiphon.listen.listener import Listener
 from antiphon.listen.vad.detector import VoiceDetector
 from antiphon.messages import Message
 from antiphon.settings import Settings
+from antiphon.settings.turn import PauseSettings
 from antiphon.tasks import Signal
 from antiphon.trace.store import TraceStore
 from antiphon.transport.protocol import Reason, Transport
@@ -59,17 +61,22 @@ class Session:
         heard = AudioInput(VoiceDetector(engines.speech_probability()), guard, clock, self._tracing.recorder)
         self._tools = ToolRuns(call)
         self._responses = Responses(call, self._tools, AudioOutput(transport, heard))
-        self._listener = Listener(
-            heard, call.recognition_config(), call.tasks, call.tell, self._responses.backdrop
-        )
+        self._listener = Listener(heard, call.recognition_config(), call.tasks, call.tell, self._responses)
         self._turns = UserTurns(call, self._tracing, self._listener)
         self.configure(options)  # so that a recording starts with the policy
+        if settings.turn.pauses != PauseSettings():
+            self._tell(facts.PausesRecalled(PauseProfile.of(settings.turn.pauses)))
         if settings.llm.greeting:
             call.tasks.call_later(GREETING_DELAY_S, self._greet)
 
     @property
     def options(self) -> CallOptions:
         return self._call.options
+
+    @property
+    def pauses(self) -> PauseSettings:
+        """What has been learned of the caller's pauses."""
+        return self._dialog.profile.stored()
 
     @property
     def is_idle(self) -> bool:
@@ -166,7 +173,9 @@ class Session:
             item.played(round(played_ms * CALL_RATE / 1000), underruns)
 
     def configure(self, options: CallOptions) -> None:
-        self._call.options = options
+        recalled, self._call.options = options.turn.pauses != self.options.turn.pauses, options
+        if recalled:
+            self._tell(facts.PausesRecalled(PauseProfile.of(options.turn.pauses)))
         self._tell(facts.ContextChanged(policy_for(self._call.settings, self.engines, options)))
 
     async def ended(self) -> Reason | None:
@@ -243,13 +252,13 @@ class Session:
                 self._listener.await_silence(effect)
             case effects.ShareInterim():
                 self._turns.share_interim(effect)
-                self._responses.read_ahead(effect.stable)
+                self._responses.read_ahead(effect.text)
             case effects.EndUtterance():
                 self._turns.end_utterance(effect)
             case effects.StoreTranscript():
                 self._turns.store_transcript(effect)
             case effects.CloseTurn():
-                self._turns.close(effect)
+                self._turns.close(effect, self.pauses)
             case effects.BeginReply():
                 self._responses.begin(effect)
             case effects.OpenGate():
@@ -261,7 +270,8 @@ class Session:
             case effects.ResumeReply():
                 self._responses.live.resume()
             case effects.EndReply():
-                self._turns.add_reply(effect.turn, self._responses.end(effect.outcome), effect.outcome)
+                response = self._responses.end(effect.outcome, effect.cut_in)
+                self._turns.add_reply(effect.turn, response, effect.outcome)
             case effects.SetTimer():
                 self._call.tasks.call_later(effect.seconds, lambda: self._tell(effect.fact))
             case _:

@@ -20,7 +20,7 @@ from antiphon.trace.recorder import Recorder
 from antiphon.trace.store import TEXT_FIELDS, TraceStore
 from antiphon.trace.timeline import Timeline
 
-TRACED_TURN_SETTINGS = {"eagerness", "min_wait_ms", "max_wait_ms", "speculate"}
+TRACED_TURN_SETTINGS = {"eagerness", "min_wait_ms", "max_wait_ms", "learn", "speculate"}
 RELEASE = version("antiphon")
 
 log = structlog.get_logger()

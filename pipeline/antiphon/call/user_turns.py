@@ -14,6 +14,7 @@ from antiphon.dialog.machines import Outcome
 from antiphon.ids import new_id
 from antiphon.listen.listener import Listener
 from antiphon.listen.segment import SpeechSegment
+from antiphon.settings.turn import PauseSettings
 from antiphon.tasks import Tasks
 from antiphon.trace.timeline import Timeline
 
@@ -113,8 +114,9 @@ class UserTurns:
         turn.timeline.spans = list(dict.fromkeys(turn.timeline.spans))  # both had a part in a tool's span
         turn.reply, turn.response = f"{turn.reply or ''} {response.heard}".strip(), response
 
-    def close(self, effect: effects.CloseTurn) -> None:
+    def close(self, effect: effects.CloseTurn, pauses: PauseSettings) -> None:
         turn = self._open.pop(effect.turn)
+        turn.timeline.pauses = pauses.model_dump(mode="json")
         self._quiet_since_ms = self._heard_ms
         if effect.outcome is Outcome.FAILED:
             self._emit(events.TurnFailed(turn.timeline.error or "unknown"))

@@ -155,9 +155,9 @@ def _acceptable(call: ToolCall) -> ToolCall:
 
 
 def _append(arranged: list[Message], message: Message) -> None:
-    """A user who went on after a pause made two items, but said one thing."""
-    if arranged and arranged[-1].role == message.role == "user":
-        message = Message("user", f"{arranged.pop().text} {message.text}")
+    """A user who went on after a pause made two items, but said one thing. So did an assistant."""
+    if arranged and arranged[-1].role == message.role and message.role in ("user", "assistant"):
+        message = Message(message.role, f"{arranged.pop().text} {message.text}")
     arranged.append(message)
 
 

@@ -71,6 +71,7 @@ class BeginReply:
     wordless: bool = False  # the user made only a sound
     greets: bool = False
     misheard: bool = False  # the recogniser failed, so the reply is an apology
+    asks_again: bool = False  # the answer to its question could not be made out
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ class EndReply:
     reply: int
     turn: int
     outcome: Outcome
+    cut_in: bool = False  # the user had not finished, so the words that were played leave history
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,22 @@ from dataclasses import dataclass, field
 
 from antiphon.dialog.machines import Occasion, Outcome
 from antiphon.dialog.overlap import Backdrop
+from antiphon.dialog.pauses import PauseProfile
 from antiphon.dialog.state import Policy
 
 
 @dataclass(frozen=True)
 class VoiceStarted:
     may_be_echo: bool = False
+    pause_s: float | None = None  # the silence since the user's voice was last heard
+    heard_s: float = 0.0  # how much of the reply under way has been played
 
 
 @dataclass(frozen=True)
 class VoicePaused:
     under_load: bool = False  # other callers are waiting, so no reply is begun on a guess
     asked: bool = False  # the assistant's last sentence was a question
+    question: str = ""  # that sentence
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Transcribed:
     confidence: float = 1.0
     failed: bool = False
     backdrop: Backdrop = field(default_factory=Backdrop)
+    completeness: float | None = None  # the log-odds that an utterance ends on these words
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,13 @@ class ContextChanged:
 
 
 @dataclass(frozen=True)
+class PausesRecalled:
+    """The program knows this caller's pauses from an earlier call."""
+
+    profile: PauseProfile
+
+
+@dataclass(frozen=True)
 class HungUp:
     pass
 
@@ -140,5 +152,6 @@ Fact = (
     | ReplyRequested
     | CancelRequested
     | ContextChanged
+    | PausesRecalled
     | HungUp
 )

@@ -115,9 +115,11 @@ class Moves:
         if self.state.reply:
             self.update(reply=replace(self.state.reply, **changes))
 
-    def open_gate(self, turn: int, greets: bool = False) -> None:
+    def open_gate(self, turn: int, greets: bool = False, asks_again: bool = False) -> None:
         """Answer `turn`, with the draft if there is one. Any reply settles what was owed."""
-        self.update(reply=self.state.reply or Reply(self.new_id(), turn, greets=greets))
+        self.update(
+            reply=self.state.reply or Reply(self.new_id(), turn, greets=greets, asks_again=asks_again)
+        )
         self.update(unanswered=None, calling=None, owed=None)
         self.update(false_pauses=max(0, self.state.false_pauses - 1))
         if reply := self.cue_reply(Cue.GATE_OPENS):
@@ -128,8 +130,8 @@ class Moves:
         reply = self.state.reply
         if reply and not reply.begun and not self.state.awaited:
             self.update_reply(begun=True)
-            state = self.state
-            self.emit(do.BeginReply(reply.id, reply.turn, "", state.wordless, reply.greets, state.misheard))
+            kind = self.state.wordless, reply.greets, self.state.misheard, reply.asks_again
+            self.emit(do.BeginReply(reply.id, reply.turn, "", *kind))
 
     def run_tools_if_free(self) -> None:
         """Not behind the gate, nor in a pause: the user may be about to take the request back."""
@@ -147,12 +149,12 @@ class Moves:
             self.update(false_pauses=self.state.false_pauses + 1)
             self.emit(do.ResumeReply(reply.id))
 
-    def end_reply(self, outcome: Outcome) -> None:
+    def end_reply(self, outcome: Outcome, cut_in: bool = False) -> None:
         self.discard_draft()
         reply = self.cue_reply(Cue.END)
         if reply is None:
             return
-        self.emit(do.EndReply(reply.id, reply.turn, outcome))
+        self.emit(do.EndReply(reply.id, reply.turn, outcome, cut_in))
         if outcome is not Outcome.CALLED:
             self.emit(do.CloseTurn(reply.turn, outcome))
         elif reply.turn == self.state.turns:

@@ -18,6 +18,7 @@ class Backdrop:
     speaking: bool = False  # a reply is under way, and some of it has been heard
     asked: bool = False  # the last sentence that it finished was a question
     echo: str = ""  # the words just played, if they are known to leak into the microphone
+    question: str = ""  # the question, if it asked one
 
 
 def is_real_speech(text: str, confidence: float, whole: bool, backdrop: Backdrop, words: Words) -> bool:

@@ -3,8 +3,8 @@
 Every result names the work that it came from, and this is the one place that drops stale ones.
 """
 
-from antiphon.dialog import facts, initiative
-from antiphon.dialog.effects import AwaitSilence, Effect, ScoreTurn, SetTimer, ShareInterim
+from antiphon.dialog import facts, initiative, pausing
+from antiphon.dialog.effects import Effect, SetTimer, ShareInterim
 from antiphon.dialog.machines import Cue, Floor, Outcome
 from antiphon.dialog.moves import Moves
 from antiphon.dialog.overlap import is_real_speech
@@ -16,7 +16,6 @@ CHECK_EVERY_S = 0.55  # how often an overlap is transcribed while it goes on
 LONGEST_PAUSE_S = 1.45
 MOST_FALSE_PAUSES = 3  # after these, replies play on until the transcript confirms a voice
 MOST_DRAFTS = 8  # in one turn
-TURN_MODEL_TAKES_S = 0.2  # with room for a queue
 
 
 def step(state: Dialog, fact: facts.Fact) -> tuple[Dialog, list[Effect]]:
@@ -24,7 +23,7 @@ def step(state: Dialog, fact: facts.Fact) -> tuple[Dialog, list[Effect]]:
         return state, []
     moves = Moves(state)
     _take_in(moves, fact)
-    _watch_pause(moves)
+    pausing.watch_pause(moves)
     moves.run_tools_if_free()
     initiative.speak_if_owed(moves)
     initiative.watch_silence(moves, before=state)
@@ -37,15 +36,17 @@ def _take_in(moves: Moves, fact: facts.Fact) -> None:
     take = state.utterance.take if state.utterance else None
     match fact:
         case facts.VoiceStarted() if state.floor is Floor.OPEN:
-            _voice_started(moves, fact.may_be_echo)
+            _voice_started(moves, fact)
         case facts.VoiceStarted() if state.floor in (Floor.PAUSING, Floor.DECIDING):
             moves.discard_draft()
+            pausing.note_pause(moves, fact)
             moves.cue_floor(Cue.VOICE)
             moves.update_utterance(take=None, text=None, failed=False, refused=False)
             moves.update_utterance(is_scored=False, score=None, wait=None)
         case facts.VoicePaused() if state.floor in (Floor.SPEAKING, Floor.OVERLAP):
             moves.cue_floor(Cue.SILENCE)
-            moves.update_utterance(take=moves.transcribe(), under_load=fact.under_load, asked=fact.asked)
+            moves.update_utterance(take=moves.transcribe(), under_load=fact.under_load)
+            moves.update_utterance(asked=fact.asked, question=fact.question)
         case facts.TurnScored() if fact.take == take:
             moves.update_utterance(is_scored=True, score=fact.score)
         case facts.SilenceLasted() if fact.take == take:
@@ -89,6 +90,8 @@ def _take_in(moves: Moves, fact: facts.Fact) -> None:
             moves.update(policy=fact.policy)
             moves.outdate_reply()
             _speculate(moves)
+        case facts.PausesRecalled():
+            moves.update(profile=fact.profile, ended=None)
         case facts.HungUp():
             moves.update(hung_up=True)
             moves.end_reply(Outcome.HUNG_UP)
@@ -98,13 +101,15 @@ def _take_in(moves: Moves, fact: facts.Fact) -> None:
             moves.close_calling(Outcome.HUNG_UP)
 
 
-def _voice_started(moves: Moves, may_be_echo: bool) -> None:
-    if not moves.state.is_replying and not may_be_echo:
+def _voice_started(moves: Moves, voice: facts.VoiceStarted) -> None:
+    if not moves.state.is_replying and not voice.may_be_echo:
         moves.start_utterance(Cue.VOICE)
         moves.open_turn("voice")
         return
     moves.start_utterance(Cue.VOICE_OVER_REPLY)
-    if not may_be_echo and moves.state.policy.interruptible and moves.state.false_pauses < MOST_FALSE_PAUSES:
+    pausing.note_resumption(moves, voice)
+    may_pause = moves.state.policy.interruptible and moves.state.false_pauses < MOST_FALSE_PAUSES
+    if may_pause and not voice.may_be_echo:
         moves.pause_reply()
     moves.emit(SetTimer(CHECK_EVERY_S, facts.CheckDue(moves.utterance.id)))
     moves.emit(SetTimer(LONGEST_PAUSE_S, facts.VerdictDue(moves.utterance.id)))
@@ -113,25 +118,26 @@ def _voice_started(moves: Moves, may_be_echo: bool) -> None:
 def _utterance_transcribed(moves: Moves, heard: facts.Transcribed) -> None:
     whole = heard.take == moves.utterance.take
     if whole:
-        moves.update_utterance(text=heard.text, failed=heard.failed)
+        moves.update_utterance(text=heard.text, failed=heard.failed, completeness=heard.completeness)
     if moves.state.is_overlap:
         if is_real_speech(heard.text, heard.confidence, whole, heard.backdrop, moves.state.policy.words):
-            _take_floor(moves)
+            _take_floor(moves, heard.text)
         elif whole:
             moves.drop_utterance()
             moves.resume_reply()
     _speculate(moves)
 
 
-def _take_floor(moves: Moves) -> None:
+def _take_floor(moves: Moves, text: str = "") -> None:
     interrupts = moves.state.is_replying and moves.state.policy.interruptible
     moves.update_utterance(interrupted=interrupts)
     moves.cue_floor(Cue.REAL_SPEECH)
     moves.update(false_pauses=0)
+    is_cut_in = pausing.confirm_cut_in(moves, text if interrupts else "")
     # The turn opens first: a stock client must still be playing the reply when it hears of the interruption.
     moves.open_turn("voice")
     if interrupts:
-        moves.end_reply(Outcome.INTERRUPTED)
+        moves.end_reply(Outcome.INTERRUPTED, is_cut_in)
     else:
         moves.resume_reply()
 
@@ -157,42 +163,31 @@ def _speculate(moves: Moves) -> None:
         moves.draft_reply(moves.utterance.text)
 
 
-def _watch_pause(moves: Moves) -> None:
-    """Keeps the wait for the end of the turn in step with the evidence."""
-    if moves.state.floor is not Floor.PAUSING:
-        return
-    said, policy = moves.utterance, moves.state.policy
-    if (endpointing := policy.endpointing) is None:
-        moves.update_utterance(wait=None)
-        return
-    assert said.take, "a pause has its transcription"
-    awaits_score = endpointing.has_model and not said.is_scored
-    if awaits_score and said.wait is None:
-        # As late as it can be, since most pauses are over before the answer matters.
-        moves.emit(ScoreTurn(said.take, endpointing.shortest_wait_s - TURN_MODEL_TAKES_S))
-    wait = endpointing.wait(None if awaits_score else said.text, said.score, said.asked, policy.words)
-    if wait != said.wait:
-        moves.update_utterance(wait=wait)
-        moves.emit(AwaitSilence(said.take, wait.seconds, wait.why))
-
-
 def _endpointed(moves: Moves) -> None:
     said, policy, silence = moves.utterance, moves.state.policy, _reason_for_silence(moves)
-    if said.interrupted and said.text is None:
-        return  # it may be a bare "stop", so the words come first, and they start a new wait
+    if said.text is None:
+        return  # it may be a bare "stop" or no word at all, so the words come first, and start a new wait
+    asks_again = False
     if said.text == "":
         moves.drop_utterance()
         moves.update(wordless=True, misheard=said.failed)
-        has_words_for_it = policy.apologises if said.failed else policy.reprompt and not silence
+        # Once only, or a noisy room would hear the question for ever.
+        asks_again = said.asked and not (said.failed or policy.reprompt or moves.state.asked_again)
+        has_words_for_it = (
+            policy.apologises if said.failed else (policy.reprompt or asks_again) and not silence
+        )
         silence = None if has_words_for_it and policy.auto_reply else silence or Outcome.EMPTY
     else:
+        pausing.learn_from_turn(moves)
         moves.commit_utterance()
+        moves.update(asked_again=False)
     if silence:
         moves.close_unanswered(silence)
     elif policy.auto_reply and moves.state.is_replying:
         moves.update(owed="request")
     elif policy.auto_reply:
-        moves.open_gate(said.turn)
+        moves.update(asked_again=moves.state.asked_again or asks_again)
+        moves.open_gate(said.turn, asks_again=asks_again)
 
 
 def _committed_turn_transcribed(moves: Moves, heard: facts.Transcribed) -> None:

@@ -1,10 +1,12 @@
 """Everything that turn-taking remembers. It is immutable, and holds neither audio nor tokens."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from antiphon.dialog.endpointer import Endpointing, Wait
 from antiphon.dialog.machines import Floor, Occasion, Phase
+from antiphon.dialog.pauses import Pause, PauseProfile
 from antiphon.dialog.words import Words
+from antiphon.scripts import joined
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,16 @@ class Policy:
     interruptible: bool = True  # if not, what the user says over a reply is answered after it
     idle_s: float | None = None  # the silence after which the assistant speaks up
     endpointing: Endpointing | None = None  # none when silence ends no turn, as in push-to-talk
+
+
+@dataclass(frozen=True)
+class EndedTurn:
+    """The last spoken turn, kept in case the user had not finished it."""
+
+    turn: int
+    text: str
+    pauses: tuple[Pause, ...]
+    profile: PauseProfile  # as it was before this turn
 
 
 @dataclass(frozen=True)
@@ -33,9 +45,18 @@ class Utterance:
     drafts: int = 0
     under_load: bool = False
     asked: bool = False  # it follows a question from the assistant
+    question: str = ""
+    completeness: float | None = None
+    pauses: tuple[Pause, ...] = ()
+    resumes: EndedTurn | None = None  # it began so soon after that turn's reply that it may be the rest of it
     is_scored: bool = False  # the end-of-turn model has answered about this pause
     score: float | None = None
     wait: Wait | None = None  # the silence that is being waited for
+
+    @property
+    def whole_text(self) -> str:
+        """Its words, after those of the turn that it resumes."""
+        return joined(self.resumes.text if self.resumes else "", self.text or "")
 
 
 @dataclass(frozen=True)
@@ -44,6 +65,7 @@ class Reply:
     turn: int
     phase: Phase = Phase.HELD
     greets: bool = False
+    asks_again: bool = False
     begun: bool = False  # false while it waits for a transcript
     outdated: bool = False  # the conversation has changed since it began, or nobody asked for it
     wants_tools: bool = False
@@ -61,6 +83,9 @@ class Dialog:
     wordless: bool = False  # the last committed turn held no words
     misheard: bool = False  # or could not be transcribed
     owed: Occasion | None = None  # a reply that waits for everyone to be quiet
+    profile: PauseProfile = field(default_factory=PauseProfile)
+    ended: EndedTurn | None = None
+    asked_again: bool = False  # since the user last said something
     hung_up: bool = False
     false_pauses: int = 0
     turns: int = 0

@@ -48,6 +48,7 @@ class Capabilities:
     calls_tools: bool = True
     speculates: bool = True  # an LLM whose reply may be begun early and thrown away
     repeatable: bool = True  # a request has no side effects, so it may be retried or sent as a probe
+    checks_prefix: bool = False  # an ASR that takes `prefix` as a guess, which may be wrong
     batch_size: int = 1  # how many requests an ASR gains from having at once
     voice: VoiceTraits = field(default_factory=VoiceTraits)
 

@@ -11,6 +11,7 @@ from antiphon.audio.pcm import Samples
 from antiphon.call.engines import Engines
 from antiphon.engines.asr.chinese import SimplifiedAsr
 from antiphon.engines.asr.guard import GuardedAsr
+from antiphon.engines.asr.hotwords import CheckedHotwords
 from antiphon.engines.capabilities import Capabilities
 from antiphon.engines.protocols import Asr, Llm, Tts, TurnModel
 from antiphon.engines.registry import function
@@ -185,6 +186,8 @@ async def _named(spec: EngineSpec, work: Awaitable[Any]) -> Any:
 
 def _resilient_asr(loaded: Sequence[LoadedEngine], resources: Resources) -> ResilientAsr:
     guarded: list[Asr] = [GuardedAsr(one.opened.engine) for one in loaded]
+    if hotwords := loaded[0].spec.settings.asr.hotwords:
+        guarded = [CheckedHotwords(asr, hotwords) for asr in guarded]
     is_mandarin = loaded[0].spec.settings.asr.language == "zh"
     wrappers = [SimplifiedAsr(asr) for asr in guarded] if is_mandarin else guarded
     return ResilientAsr(failover_for(loaded, resources, wrappers))

@@ -13,6 +13,7 @@ from antiphon.listen.vad.detector import FRAME, Voiced, VoiceDetector
 from antiphon.trace.recorder import Recorder
 
 ECHO_TAIL = LISTEN_RATE * 8 // 10  # how long after playback its echo can still arrive
+ECHO_SHOWS_BY = LISTEN_RATE * 6 // 100
 
 
 class AudioInput:
@@ -94,10 +95,11 @@ class AudioInput:
     def has_echo(self) -> bool:
         return self._guard is not None and self._guard.armed
 
-    @property
-    def may_be_echo(self) -> bool:
-        """Whether a voice that starts now needs its transcript checked before anything is done about it."""
+    def may_be_echo(self, voiced: Voiced) -> bool:
+        """Whether a voice that has just started needs its transcript checked before anything is done."""
         if self._guard is None or not self._played_to or self.position > self._played_to + ECHO_TAIL:
+            return False
+        if self._guard.hears_no_echo and voiced.end - voiced.start >= ECHO_SHOWS_BY:
             return False
         return not self._guard.settled or (self._guard.armed and self.position > self._played_to)
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples
 from antiphon.dialog import effects, facts
@@ -10,6 +11,7 @@ from antiphon.dialog.overlap import Backdrop
 from antiphon.engines.protocols import Transcript, TurnModel
 from antiphon.engines.runtime.job import Urgency
 from antiphon.listen.audio_input import AudioInput
+from antiphon.listen.completeness import completeness
 from antiphon.listen.recognition import RecognitionStream
 from antiphon.listen.segment import SpeechSegment
 from antiphon.listen.turn_detection import TurnDetectionStream
@@ -26,8 +28,10 @@ HASTE_S = 0.25
 DELAY_INPUT_AFTER_S = 1.0
 
 # The silence after which transcription starts.
+EARLIEST_PAUSE_S = 0.04
 SPECULATIVE_PAUSE_S = 0.1
 THRIFTY_PAUSE_S = 0.3
+LONGEST_ANTICIPATED = 7 * LISTEN_RATE  # a needless pass over more would hold up the one that counts
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,20 @@ class RecognitionConfig:
     turn_model: TurnModel | None
     partials: bool
     speculates: bool
+    anticipates: bool  # a pass that was begun too soon makes the next one quicker
     is_asr_local: bool
     is_loaded: Callable[[], bool]
     detects_turns: Callable[[], bool]  # if not, audio is only kept, for the client to commit
+    is_english: bool
     longest_turn_s: float
+
+
+class Replies(Protocol):
+    """What listening must know of the assistant's own speech."""
+
+    def backdrop(self) -> Backdrop: ...
+
+    def played_s(self) -> float: ...
 
 
 class Listener:
@@ -52,7 +66,7 @@ class Listener:
         config: RecognitionConfig,
         tasks: Tasks,
         tell: Callable[[facts.Fact], None],
-        backdrop: Callable[[], Backdrop],
+        replies: Replies,
     ) -> None:
         self.input = audio_input
         self._segment: SpeechSegment | None = None
@@ -62,7 +76,9 @@ class Listener:
         self._config = config
         self._tasks = tasks
         self._tell = tell
-        self._backdrop = backdrop
+        self._replies = replies
+        self._voice_end: int | None = None  # of the last turn
+
         self._detection = config.turn_model and TurnDetectionStream(config.turn_model, tasks, tell)
         self._awaited: effects.AwaitSilence | None = None
         self._pause_s = 0.0  # into the present pause, when work on it began
@@ -107,8 +123,10 @@ class Listener:
 
         def done(heard: Transcript | None) -> None:
             if heard:
+                backdrop = self._replies.backdrop()
+                odds = completeness(heard.text, backdrop.asked) if self._config.is_english else None
                 self._tell(
-                    facts.Transcribed(effect.take, heard.text, heard.confidence, False, self._backdrop())
+                    facts.Transcribed(effect.take, heard.text, heard.confidence, False, backdrop, odds)
                 )
                 self._share(segment)
             else:
@@ -122,8 +140,7 @@ class Listener:
     def score_turn(self, effect: effects.ScoreTurn) -> None:
         assert self._segment and self._detection
         self._detection.want(effect)
-        # A local ASR leaves a core free now, and the LLM will want them all later.
-        self._detection.advance(self._segment, self._config.is_asr_local and not self._config.is_loaded())
+        self._detection.advance(self._segment)
 
     def await_silence(self, effect: effects.AwaitSilence) -> None:
         self._awaited = effect
@@ -135,7 +152,7 @@ class Listener:
         self._forget_pause()
         if self._is_turn:
             segment.timeline.add("endpoint", segment.timeline.origin, self._now())
-            self._closed_at = segment.voice_end
+            self._closed_at = self._voice_end = segment.voice_end
         self._dismissed = segment if segment.text and not self._is_turn and not self.input.has_echo else None
         self._is_turn = False
         return segment
@@ -162,19 +179,22 @@ class Listener:
         segment = self._segment
         if segment and segment.sealed:
             return
-        if segment is None and self.input.may_be_echo and voiced.end - voiced.start < ECHO_ONSET:
+        may_be_echo = self.input.may_be_echo(voiced)
+        if segment is None and may_be_echo and voiced.end - voiced.start < ECHO_ONSET:
             return  # too short to be recognised as the reply, and the ASR would make up a word
         starts = segment is None or segment.paused_at is not None
+        voice_end = segment.voice_end if segment else self._voice_end
         if segment is None:
             segment = self._begin(self._start_for(voiced))
             self._check_microphone_in(DEAD_MICROPHONE_S, segment)
         elif starts:
-            segment.go_on(voiced.start, awaits_verdict=not self._is_turn)
+            segment.go_on(voiced.start, keeps_pass=not self._is_turn or self._anticipates())
             self._forget_pause()
         segment.voice_end = voiced.end
         segment.timeline.origin = min(self.input.clock.time_of(voiced.end), self._now())
         if starts:
-            self._tell(facts.VoiceStarted(self.input.may_be_echo))
+            pause_s = None if voice_end is None else (self.input.position - voice_end) / LISTEN_RATE
+            self._tell(facts.VoiceStarted(may_be_echo, pause_s, self._replies.played_s()))
 
     def _start_for(self, voiced: Voiced) -> int:
         start = voiced.start - PRE_ROLL
@@ -190,14 +210,21 @@ class Listener:
             return
         elif segment.paused_at is not None:
             self._watch_pause(segment)
-        elif silence_s >= THRIFTY_PAUSE_S or (silence_s >= SPECULATIVE_PAUSE_S and self._can_work_ahead()):
+        elif silence_s >= self._pause_needed_s(segment):
             self._pause(segment)
         elif self._is_turn and config.partials and segment.is_due_a_partial and not config.is_loaded():
             segment.transcribe_interim(Urgency.PARTIAL, lambda _: self._share(segment))
 
-    def _can_work_ahead(self) -> bool:
+    def _pause_needed_s(self, segment: SpeechSegment) -> float:
         """Under load only a verdict on an interruption is worth starting early, since that is heard."""
-        return self._config.speculates and not (self._is_turn and self._is_asr_crowded())
+        if not self._config.speculates or (self._is_turn and self._is_asr_crowded()):
+            return THRIFTY_PAUSE_S
+        is_short = segment.voice_end - segment.start < LONGEST_ANTICIPATED
+        is_clear = self.input.detector.is_room_quiet
+        return EARLIEST_PAUSE_S if self._anticipates() and is_short and is_clear else SPECULATIVE_PAUSE_S
+
+    def _anticipates(self) -> bool:
+        return self._is_turn and self._config.anticipates and self._config.partials
 
     def _is_asr_crowded(self) -> bool:
         return self._config.is_asr_local and self._config.is_loaded()
@@ -206,7 +233,8 @@ class Listener:
         is_crowded = self._is_asr_crowded()
         segment.pause(shed=is_crowded)
         self._pause_s = segment.silence_s
-        self._tell(facts.VoicePaused(under_load=is_crowded, asked=self._backdrop().asked))
+        backdrop = self._replies.backdrop()
+        self._tell(facts.VoicePaused(is_crowded, backdrop.asked, backdrop.question))
 
     def _watch_pause(self, segment: SpeechSegment) -> None:
         if self._detection:

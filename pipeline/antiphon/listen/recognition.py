@@ -52,7 +52,8 @@ class RecognitionStream(Protocol):
 class BufferedRecognitionStream:
     """Gives a whole-buffer ASR one pass at a time, each of at most `longest_s`."""
 
-    def __init__(self, asr: Asr, longest_s: float) -> None:
+    def __init__(self, asr: Asr, longest_s: float, checks_prefix: bool = False) -> None:
+        self.checks_prefix = checks_prefix
         self.asr = asr
         self.longest = round(longest_s * LISTEN_RATE)
         self._in_flight: asyncio.Task[object] | None = None
@@ -115,7 +116,8 @@ class _BufferedRecognition:
             return await self._stream.asr.transcribe(self._audio()[-LATEST_WORDS:])
 
     async def _pass(self, audio: Samples) -> Transcript:
-        heard = await self._stream.asr.transcribe(audio, self._agreed)
+        prefix = self._latest if self._stream.checks_prefix else self._agreed
+        heard = await self._stream.asr.transcribe(audio, prefix)
         # The last word of a pass may have been cut in two, so it is never agreed on.
         earlier, later = _WORD.findall(self._latest)[:-1], _WORD.findall(heard.text.strip())[:-1]
         same = takewhile(lambda pair: pair[0] == pair[1], zip(earlier, later, strict=False))

@@ -17,6 +17,7 @@ POST_ROLL = LISTEN_RATE // 5
 LONG_POST_ROLL = 2 * POST_ROLL
 PARTIAL_EVERY = LISTEN_RATE * 7 // 10
 SETTLING_PAUSE = LISTEN_RATE * 3 // 10  # long enough to lie between words
+WITHIN_A_WORD = LISTEN_RATE // 10
 
 Done = Callable[[Transcript | None], None]  # is given none if transcription fails
 
@@ -41,11 +42,10 @@ class SpeechSegment:
         self._pushed_to = start
         self._stretch_began = audio_input.last_onset
         self._interims: list[asyncio.Task[None]] = []  # passes over a voice that is still going on
-        self._overtaken: list[
-            asyncio.Task[None]
-        ] = []  # passes for an earlier pause, which may give a verdict
+        self._overtaken: list[asyncio.Task[None]] = []  # passes for an earlier pause
         self._partial_at = audio_input.position
         self._pause_spans: list[Span] = []
+        self._speech_span: Span | None = None  # the stretch before this pause
 
     @property
     def silence_s(self) -> float:
@@ -69,7 +69,8 @@ class SpeechSegment:
 
     def pause(self, shed: bool) -> None:
         self.paused_at = self._now()
-        self.timeline.add("speech", self._stretch_began, max(self._stretch_began, self.timeline.origin))
+        began = self._stretch_began
+        self._speech_span = self.timeline.add("speech", began, max(began, self.timeline.origin))
         self._pause_spans = [self.timeline.add("pause", self.timeline.origin, self.paused_at)]
         if shed:
             self._pause_spans[0].notes["shed"] = True
@@ -79,20 +80,31 @@ class SpeechSegment:
         self._pause_spans.append(span := self.timeline.add(name, self._now()))
         return span
 
-    def go_on(self, voice_start: int, awaits_verdict: bool) -> None:
-        """The voice is back, so what was learned in the pause is out of date."""
+    def go_on(self, voice_start: int, keeps_pass: bool) -> None:
+        """The voice is back. With `keeps_pass`, the pause's pass goes on, for a verdict or as a partial."""
         if self.text and voice_start - self.voice_end >= SETTLING_PAUSE:
             self.recognition.settle()
-        if awaits_verdict and not self._running():
+        if keeps_pass and not self._running():
             self._overtaken = self.evidence
         else:
             _cancel(self.evidence)
-        self._stretch_began = self._input.last_onset
+        if voice_start - self.voice_end < WITHIN_A_WORD:
+            self._trace_as_speech()
+        else:
+            self._stretch_began = self._input.last_onset
         for span in self._pause_spans:
             span.discarded = True
             span.end = span.end or self._now()
         self.evidence, self._pause_spans = [], []
         self.paused_at = self.text = None
+
+    def _trace_as_speech(self) -> None:
+        """The gap was too short to count as a pause, and its pass was a partial."""
+        gap, *work = self._pause_spans
+        self.timeline.spans = [span for span in self.timeline.spans if span not in (gap, self._speech_span)]
+        for span in work:
+            span.name = "partial" if span.name == "asr" else span.name
+        self._pause_spans = []
 
     def transcribe_all(self, urgency: Urgency, done: Done) -> None:
         _cancel(self._interims + self._overtaken if urgency is Urgency.WAITING else self._interims)
@@ -118,7 +130,12 @@ class SpeechSegment:
     ) -> asyncio.Task[None]:
         self.push()
         self._partial_at = self._input.position
-        job = Job(lambda: urgency, self.request_id, span.notes)
+
+        def urgency_now() -> Urgency:
+            is_overtaken = urgency is Urgency.WAITING and span not in self._pause_spans
+            return Urgency.PARTIAL if is_overtaken else urgency
+
+        job = Job(urgency_now, self.request_id, span.notes)
         return self._tasks.spawn(self._transcribe(work, job, span, done))
 
     async def _transcribe(
@@ -140,9 +157,9 @@ class SpeechSegment:
 
     async def _flush_looking_twice(self) -> Transcript:
         """In noise the detector clips a short word's ending, and what is left may sound like nothing."""
-        pushed_to = self._pushed_to
+        pushed_to, paused_at = self._pushed_to, self.paused_at
         heard = await self.recognition.flush()
-        if heard.text or self.paused_at is None:
+        if heard.text or paused_at is None or self.paused_at != paused_at:
             return heard
         await asyncio.sleep(LONG_POST_ROLL / LISTEN_RATE - self.silence_s)
         self.push(LONG_POST_ROLL)

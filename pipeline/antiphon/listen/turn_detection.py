@@ -30,9 +30,9 @@ class TurnDetectionStream:
         """Replaces any request that has not been started."""
         self._wanted = effect
 
-    def advance(self, segment: SpeechSegment, is_free: bool = False) -> None:
-        """Starts the wanted score once the pause is long enough for it to matter, or at once if `is_free`."""
-        if (wanted := self._wanted) and (is_free or segment.silence_s >= wanted.after_s):
+    def advance(self, segment: SpeechSegment) -> None:
+        """Starts the wanted score once the pause is long enough for it to matter."""
+        if (wanted := self._wanted) and segment.silence_s >= wanted.after_s:
             self._wanted = None
             audio = segment.audio(POST_ROLL, MODEL_HEARS)
             segment.evidence.append(self._tasks.spawn(self._score(wanted.take, segment, audio)))

@@ -20,6 +20,17 @@ class WordSettings(Section):
     introductions: tuple[str, ...] | None = None
     greetings: tuple[str, ...] | None = None
     digits: tuple[str, ...] | None = None
+    open_questions: tuple[str, ...] | None = None
+
+
+PauseMs = Annotated[int, Field(ge=0, le=60_000)]
+
+
+class PauseSettings(Section):
+    """What was learned of a caller's pauses, as a trace gives it in `endpoint.pauses`."""
+
+    speech_ms: Annotated[tuple[PauseMs, ...], Field(max_length=100)] = ()  # the longest in each turn
+    dictation_ms: PauseMs = 1300  # the extra wait after dictated digits or letters
 
 
 class TurnSettings(Section):
@@ -28,6 +39,8 @@ class TurnSettings(Section):
     min_wait_ms: Annotated[int, Field(ge=100)] = 250
     max_wait_ms: Annotated[int, Field(ge=100)] = 2800
     max_length_s: Annotated[float, Field(ge=1)] = 120
+    learn: bool = True
+    pauses: PauseSettings = PauseSettings()
     speculate: bool = True
     echo_guard: bool = True
     reprompt: str = ""

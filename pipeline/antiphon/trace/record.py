@@ -55,7 +55,12 @@ def make_record(heading: Heading, timeline: Timeline, now: float) -> Record:
         "reply": heading.reply,
         "ignored": timeline.ignored,
         "error": timeline.error,
-        "endpoint": {name: timeline.notes.get(f"endpoint_{name}") for name in ("wait_ms", "why")},
+        "endpoint": {
+            "wait_ms": timeline.notes.get("endpoint_wait_ms"),
+            "why": timeline.notes.get("endpoint_why"),
+            "cut_in": bool(timeline.notes.get("cut_in")),
+            "pauses": timeline.pauses,
+        },
         "metrics": measure(timeline, zero),
         "setup": heading.setup,
         "recording": heading.recording,

@@ -30,6 +30,7 @@ class Timeline:
     network_s: float | None = None  # one way, when first audio was sent
     error: str | None = None
     ignored: list[str] = field(default_factory=list)  # the words of each sound that did not interrupt
+    pauses: dict[str, object] | None = None  # what had been learned of the caller's, when the turn closed
 
     def add(self, name: str, start: float, end: float | None = None) -> Span:
         self.spans.append(span := Span(name, start, end))

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NoReturn, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from antiphon.errors import RequestError
+from antiphon.settings.turn import PauseSettings
 from antiphon_app.transports.realtime.client_fields import Audio, Tools
 from antiphon_app.transports.realtime.client_items import Base64, ClientItem, Fields, Id, Text
 
@@ -49,8 +50,13 @@ def _can_truncate(value: object) -> None:
         raise ValueError("cannot be disabled; old turns are dropped when the model's context is full")
 
 
+class Extensions(Fields):
+    pauses: PauseSettings | None = None  # from an earlier call of this caller's
+
+
 class SessionFields(ResponseFields):
     type: Literal["realtime"] = "realtime"
+    antiphon: Extensions | None = None
     truncation: Annotated[object, AfterValidator(_can_truncate)] = None
     input_audio_format: Beta = None
     output_audio_format: Beta = None

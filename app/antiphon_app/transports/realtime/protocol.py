@@ -108,7 +108,10 @@ class RealtimeProtocol:
                 return {"type": "output_audio_buffer.cleared", "response_id": reply_id or ""}
             case client.SessionUpdate():
                 self._agree(self._config.updated(event.session))
-                return self._session_event("session.updated")
+                updated = self._session_event("session.updated")
+                if event.session.antiphon:  # only then, since a stock client may refuse a field that is new
+                    updated["session"]["antiphon"] = {"pauses": session.pauses.model_dump(mode="json")}
+                return updated
             case client.ItemCreate():
                 message = self._read_item(event.item, "item")
                 session.add_message(message, event.item.id or new_id("item"), event.previous_item_id)

@@ -69,9 +69,12 @@ class SessionConfig:
         audio = fields.audio or Audio()
         heard, said = audio.input or InputFields(), audio.output or OutputFields()
         self._check_language(heard.transcription)
+        turn = self.options.turn
+        if fields.antiphon and fields.antiphon.pauses:
+            turn = turn.model_copy(update={"pauses": fields.antiphon.pauses})
         config = replace(
             self,
-            options=replace(self.options, reply=self._reply_options(fields, "session")),
+            options=replace(self.options, reply=self._reply_options(fields, "session"), turn=turn),
             input_format=_format(heard.format, "session.audio.input.format") or self.input_format,
             output_format=_format(said.format, "session.audio.output.format") or self.output_format,
         )
@@ -130,9 +133,8 @@ class SessionConfig:
         if detection is None:
             return replace(self, options=replace(self.options, detects_turns=False, interruptible=True))
         usual = self.settings.turn
-        turn = usual.model_copy(
-            update={"eagerness": EAGERNESS.get(detection.eagerness or "auto", usual.eagerness)}
-        )
+        eagerness = EAGERNESS.get(detection.eagerness or "auto", usual.eagerness)
+        turn = usual.model_copy(update={"eagerness": eagerness, "pauses": self.options.turn.pauses})
         if detection.silence_duration_ms:
             turn = answering_after(turn, detection.silence_duration_ms)
         options = replace(
@@ -182,7 +184,7 @@ class SessionConfig:
             {"eagerness": asked.eagerness or "auto"}
             if asked.type == "semantic_vad"
             else {
-                "silence_duration_ms": round(1000 * Endpointing.of(options.turn).shortest_wait_s),
+                "silence_duration_ms": round(1000 * Endpointing.of(options.turn).shortest_wait_s()),
                 "idle_timeout_ms": asked.idle_timeout_ms,
             }
         )

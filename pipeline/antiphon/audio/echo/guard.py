@@ -10,6 +10,7 @@ NO_ECHO_DB = -100.0
 # Scores of the delay finder. Unrelated sounds reach about 6 at the best of all delays, and 3 at a given one.
 _FOUND = 8.0
 _LIKELY = 4.0
+_UNLIKELY = 1.8  # an echo has passed this by the time that it has sounded like a voice for 60 ms
 
 _AUDIBLE_DB = -45.0  # playback quieter than this proves nothing about a path
 _FIRST_ECHO_BY = LATEST + 6 * HOP
@@ -28,13 +29,18 @@ class EchoGuard:
         self._first_sound: int | None = None
         self._delay: int | None = None  # outlasts the echo, which may come back with the next reply
         self._confirmed = False  # this separator has heard the echo that it was started for
-        self._suspect = False
+        self._best = 0.0  # of the latest scores
         self._misses = 0
 
     @property
     def armed(self) -> bool:
         """An echo path has been measured."""
         return self._delay is not None
+
+    @property
+    def hears_no_echo(self) -> bool:
+        """The latest sound is nothing like the playback, and no echo has been heard before."""
+        return not self.armed and self._best < _UNLIKELY
 
     @property
     def settled(self) -> bool:
@@ -71,14 +77,14 @@ class EchoGuard:
             cleaned, echo_db = self._separator.process(frame, played)
             return cleaned, max(echo_db, NO_ECHO_DB)
         # The first syllable of a new echo would pass for a voice before there is proof enough to arm.
-        return frame, level_db(frame) + 6 if self._suspect else NO_ECHO_DB
+        return frame, level_db(frame) + 6 if self._best > _LIKELY else NO_ECHO_DB
 
     def _search(self) -> None:
         if self._first_sound is None and level_db(self._soon_played(WINDOW)) > _AUDIBLE_DB:
             self._first_sound = self._now
         scores = self._finder.push(self._heard, self._soon_played)
         best, delay = scores.max(), int(DELAYS[scores.argmax()])
-        self._suspect = bool(best > _LIKELY)
+        self._best = float(best)
         if self._separator is None or self._delay is None:
             if best > _FOUND:
                 self._start_separating(delay)

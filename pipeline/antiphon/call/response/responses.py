@@ -34,6 +34,7 @@ class Responses:
         self.out_of_band: dict[str, Response] = {}  # written replies outside the conversation, by id
         self._live: Response | None = None
         self._latest: Response | None = None  # the last one through the gate, live or not
+        self._question = ""  # that the reply before that one ended on
         self._ledgers: dict[str, Ledger] = {}  # of replies that have ended
         self._prefilling: asyncio.Task[None] | None = None
         self._call = call
@@ -58,15 +59,19 @@ class Responses:
         response.task = self._call.tasks.spawn(self._run(effect, response, round))
 
     def open_gate(self, turn: int) -> None:
+        self._question = self.backdrop().question
         response = self._latest = self._response_for(turn)
         self.next_options = None
         response.timeline.spans += self._context.tools.unspoken
         self._context.tools.unspoken.clear()
         response.open_gate()
 
-    def end(self, outcome: Outcome) -> Response:
+    def end(self, outcome: Outcome, cut_in: bool = False) -> Response:
         response, self._live = self.live, None
         response.stop(outcome)
+        if cut_in:
+            self._call.history.trim(item.id for item in response.items)
+            response.timeline.notes["cut_in"] = True
         self._context.tools.stop_waiting()
         self._ledgers |= _ledgers_of(response)
         while len(self._ledgers) > LEDGERS_KEPT:
@@ -74,7 +79,7 @@ class Responses:
         # A reply with options of its own needed room for those, which says nothing about later prompts.
         if outcome is not Outcome.DISCARDED and response.options == self._call.options.reply:
             self._call.history.trim(response.dropped)
-        if outcome is Outcome.COMPLETED:
+        if outcome in (Outcome.COMPLETED, Outcome.CANCELLED):
             prompt = self._generation.next_prompt(fill=IDLE_FILL)
             self._call.history.trim(prompt.dropped)
             self._prefill(prompt)
@@ -84,16 +89,19 @@ class Responses:
         if self._live:
             self.end(Outcome.FAILED)
 
-    def read_ahead(self, stable: str) -> None:
-        """Lets a local LLM read the settled words of a turn in progress, so that few are left at its end."""
+    def read_ahead(self, heard: str) -> None:
+        """Lets a local LLM read a turn in progress, so that few words are left to read at its end."""
+        so_far = (
+            heard.rpartition(" ")[0] if " " in heard else heard[:-2]
+        )  # the end is the likeliest to change
         is_free = self._live is None and (self._prefilling is None or self._prefilling.done())
         if (
-            stable
+            so_far
             and is_free
             and self._call.options.turn.speculate
             and self._call.engines.llm.capabilities.local
         ):
-            self._prefill(self._generation.next_prompt(stable))
+            self._prefill(self._generation.next_prompt(so_far))
 
     def begin_out_of_band(self, options: ReplyOptions) -> None:
         """Starts a written reply that takes nobody's turn, so turn-taking never hears of it."""
@@ -128,15 +136,19 @@ class Responses:
         return self._call.history.set_text(item_id, ledger.heard(now))
 
     def backdrop(self) -> Backdrop:
-        items = self._latest.items if self._latest else []
-        last = next((i for i in reversed(items) if isinstance(i, SpokenItem) and i.ledger.sent), None)
-        if last is None:
+        if not (items := _played(self._latest)):
             return Backdrop()
+        question = items[-1].question
         return Backdrop(
             speaking=self._latest is self._live,
-            asked=last.has_asked,
-            echo=last.just_played if self._context.output.input.has_echo else "",
+            asked=bool(question),
+            echo=items[-1].just_played if self._context.output.input.has_echo else "",
+            question=question,
         )
+
+    def played_s(self) -> float:
+        """How much of the reply under way has been played."""
+        return sum(item.played_s for item in _played(self._live))
 
     def _prefill(self, prompt: Prompt) -> None:
         if (
@@ -156,6 +168,8 @@ class Responses:
     def _fixed_text_for(self, effect: effects.BeginReply) -> str | None:
         if effect.greets:
             return self._call.settings.llm.greeting
+        if effect.asks_again:
+            return self._question
         return (
             self._call.options.turn.reprompt
             if effect.wordless and not self._call.history.unanswered
@@ -175,6 +189,11 @@ class Responses:
 
     async def _run_out_of_band(self, response: Response, round: Round) -> None:
         self.end_out_of_band(response.id, await response.run(round, response.run_tools))
+
+
+def _played(response: Response | None) -> list[SpokenItem]:
+    items = response.items if response else []
+    return [item for item in items if isinstance(item, SpokenItem) and item.ledger.sent]
 
 
 def _ledgers_of(response: Response) -> dict[str, Ledger]:

@@ -16,8 +16,12 @@ from antiphon.speak.synthesis.synthesis import Synthesis
 from antiphon.speak.text import Chunker
 from antiphon.trace.timeline import Timeline
 
-EARLY_ANSWER = CALL_RATE * 7 // 10  # people answer a question before its last word is out
+# People answer a question before its last words are out. This includes the pause that a voice puts after it.
+EARLY_ANSWER = CALL_RATE * 12 // 10
 ECHO_MEMORY = 4 * CALL_RATE
+LONGEST_QUESTION = 300  # characters
+
+_SENTENCE = re.compile(r"(?:[^.!?؟。！？]|\.(?=\w))*[.!?؟。！？]")
 
 
 class SpokenItem(OutputItem):
@@ -114,10 +118,15 @@ class SpokenItem(OutputItem):
         return self.ledger.heard(self._loop.time()) if self.ledger.sent else ""
 
     @property
-    def has_asked(self) -> bool:
-        """Whether the last sentence that the user has heard, or all but heard, is a question."""
+    def question(self) -> str:
+        """The last sentence that the user has heard, or all but heard, if it is a question."""
         said = self.ledger.alignment.text_before(self.ledger.position(self._loop.time()) + EARLY_ANSWER)
-        return re.search(r"[?？][^.!?。！？]*$", said) is not None
+        finished = _SENTENCE.findall(said[-LONGEST_QUESTION:])
+        return finished[-1].strip() if finished and finished[-1].endswith(("?", "？", "؟")) else ""
+
+    @property
+    def played_s(self) -> float:
+        return self.ledger.played(self._loop.time()) / CALL_RATE
 
     @property
     def just_played(self) -> str:

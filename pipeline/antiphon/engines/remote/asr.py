@@ -9,6 +9,7 @@ from antiphon.audio.pcm import LISTEN_RATE, Samples, silence, to_wav
 from antiphon.engines.capabilities import Capabilities
 from antiphon.engines.protocols import Asr, Transcript
 from antiphon.engines.remote.http import Route
+from antiphon.engines.runtime.job import current_job
 from antiphon.engines.runtime.opening import Opened, Resources
 from antiphon.settings import AsrSettings
 
@@ -27,14 +28,15 @@ class RemoteAsr:
         self._fields = {"model": settings.model or DEFAULT_MODEL, "response_format": "json"}
         if settings.language != "auto":
             self._fields["language"] = settings.language
-        if settings.hotwords:
-            self._fields["prompt"] = ", ".join(settings.hotwords)
+        self._hotwords = ", ".join(settings.hotwords)
 
     async def transcribe(self, audio: Samples, prefix: str = "") -> Transcript:
         # `prefix` stays here: a server would take it for earlier speech, and leave those words out.
         padded = silence(max(len(audio), SHORTEST))
         padded[: len(audio)] = audio
         form = aiohttp.FormData(self._fields)
+        if self._hotwords and current_job().uses_hotwords:
+            form.add_field("prompt", self._hotwords)
         form.add_field("file", to_wav(padded, LISTEN_RATE), filename="speech.wav", content_type="audio/wav")
         upload = form()
         async with self._route.post(await upload.as_bytes(), upload.content_type, private=()) as response:

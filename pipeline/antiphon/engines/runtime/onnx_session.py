@@ -2,12 +2,13 @@
 
 import importlib.metadata
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 from onnxruntime import InferenceSession
 
 from antiphon.engines.runtime.cuda import (
@@ -23,11 +24,18 @@ from antiphon.errors import ModelError
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # By default it times every algorithm for each new length of input, and no two phrases are as long.
 CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC"}
+WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
 def open_session(
-    model: Path, threads: int = 1, device: Placement = "cpu", *, careful_int8: bool = False
+    model: Path,
+    threads: int = 1,
+    device: Placement = "cpu",
+    *,
+    careful_int8: bool = False,
+    load: Callable[[Path], ModelProto] | None = None,
 ) -> onnxruntime.InferenceSession:
+    """`load` reads the graph and changes it, on the CPU only. Its weights stay in their own file."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
@@ -38,7 +46,10 @@ def open_session(
     if device == "cuda":
         return _open_on_the_gpu(model, options)
     try:
-        return onnxruntime.InferenceSession(str(model), options, providers=[CPU])
+        if load:
+            options.add_session_config_entry(WEIGHTS_FOLDER, str(model.parent))
+        graph = load(model).SerializeToString() if load else str(model)
+        return onnxruntime.InferenceSession(graph, options, providers=[CPU])
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise ModelError(
             f"{model} is not a usable ONNX model ({reason_in(error)}); fetch it again"

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from antiphon.engines.runtime.job import Job, Urgency, current_job
 
@@ -35,12 +35,22 @@ def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return cores
 
 
+@dataclass(frozen=True)
+class Wider(Generic[T]):
+    """A step's work on more cores, for when a user waits for it and nobody else wants them."""
+
+    work: Callable[[], T]
+    cores: int
+
+
 @dataclass(eq=False)
 class _Step:
     work: Callable[[], Any]
     cores: int
     job: Job
     result: asyncio.Future[Any]
+    wider: Wider[Any] | None
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
     queued_at: float = field(default_factory=time.monotonic)
     started_at: float = math.inf
     behind_other_calls: bool = False
@@ -69,15 +79,14 @@ class Scheduler:
         for _ in range(self.cores):
             self._add_thread()
 
-    async def run(self, work: Callable[[], T], cores: int = 1) -> T:
+    async def run(self, work: Callable[[], T], cores: int = 1, wider: Wider[T] | None = None) -> T:
         """Run one uninterruptible step that keeps `cores` busy.
 
         Cancelling drops a step that is still queued. One that has started is waited for, so that when
         this returns or raises, nothing is still touching the caller's buffers.
         """
-        context = contextvars.copy_context()
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        step = _Step(lambda: context.run(work), min(cores, self.cores), current_job(), result)
+        step = _Step(work, min(cores, self.cores), current_job(), result, wider)
         self._waiting.append(step)
         try:
             if 1 < step.cores == self.cores:
@@ -96,10 +105,6 @@ class Scheduler:
         for step in self._running:
             with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody waits
                 step.result.get_loop().call_later(LAST_WAIT_S, step.over.set)
-
-    @property
-    def is_idle(self) -> bool:
-        return not (self._running or self._waiting)
 
     def is_loaded(self) -> bool:
         """Whether work that a caller waits for is queueing behind other calls' work, or just was."""
@@ -145,6 +150,8 @@ class Scheduler:
             if step.is_yielding or not self._has_room_for(step):
                 break  # nothing overtakes it, or a step that needs every core would never run
             self._waiting.remove(step)
+            if step.wider and self._is_alone(step):
+                step.work, step.cores = step.wider.work, step.wider.cores
             step.started_at = time.monotonic()
             step.job.queued(step.started_at - step.queued_at)
             if step.shows_load:
@@ -155,6 +162,10 @@ class Scheduler:
         for step in self._waiting:
             if step.job.call_id and calls - {step.job.call_id} and step.job.urgency() <= Urgency.WAITING:
                 step.behind_other_calls = True
+
+    def _is_alone(self, step: _Step) -> bool:
+        others_wait = any(other.job.urgency() < Urgency.PARTIAL for other in self._waiting)
+        return step.job.urgency() < Urgency.PARTIAL and not (self._running or others_wait)
 
     def _has_room_for(self, step: _Step) -> bool:
         busy = [other for other in (step, *self._running) if other.cores]
@@ -170,7 +181,7 @@ class Scheduler:
         while (step := self._started.get()) is not None:
             value, error = None, None
             try:
-                value = step.work()
+                value = step.context.run(step.work)
             except Exception as raised:
                 error = raised
             with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody waits

@@ -3,15 +3,17 @@
 from pathlib import Path
 
 import numpy as np
+from onnxruntime import InferenceSession
 
 from antiphon.audio.mel import FRAMES_PER_SECOND, LogMel
 from antiphon.audio.pcm import LISTEN_RATE, Samples
 from antiphon.engines.runtime.onnx_session import open_session
-from antiphon.engines.runtime.scheduler import Scheduler
+from antiphon.engines.runtime.scheduler import Scheduler, Wider
 from antiphon.engines.runtime.store import ModelStore, Source
 from antiphon.errors import ModelError
 
 SECONDS = 8
+MOST_THREADS = 4
 
 
 def fetch_turn_model(name: str, store: ModelStore) -> Path:
@@ -35,13 +37,16 @@ class SmartTurn:
             raise ModelError(f"turn.model: {model} is not a Smart Turn v3 model")
         self._log_mel = LogMel(80)
         self._scheduler = scheduler
+        self._wide_threads = min(scheduler.cores, MOST_THREADS)
+        self._wide_session = open_session(model, self._wide_threads)
 
     async def score(self, audio: Samples) -> float:
-        return await self._scheduler.run(lambda: self._score(audio))
+        wider = Wider(lambda: self._score(self._wide_session, audio), self._wide_threads)
+        return await self._scheduler.run(lambda: self._score(self._session, audio), 1, wider)
 
-    def _score(self, audio: Samples) -> float:
+    def _score(self, session: InferenceSession, audio: Samples) -> float:
         recent = audio[-SECONDS * LISTEN_RATE :]
         padded = np.pad(recent, (SECONDS * LISTEN_RATE - len(recent), 0))
         normalised = (padded - padded.mean()) / np.sqrt(padded.var() + np.float32(1e-7))
         features = self._log_mel(normalised, SECONDS * FRAMES_PER_SECOND)
-        return float(self._session.run(None, {"input_features": features[None]})[0].item())
+        return float(session.run(None, {"input_features": features[None]})[0].item())

@@ -25,6 +25,7 @@ GO_ON_DB = 4.5
 TRAIL_DB = 1.0
 SURE_DB = 2.0  # enough when Silero is sure, in a room that does not fool it
 TOWER_DB = 12.0
+QUIET_ROOM_DB = 25.0
 DEPTH_DB = 34.0  # further below the user than this is breath or reverberation
 
 # Silero's probabilities. A sound that stands well clear of the room needs little else in its favour.
@@ -99,6 +100,11 @@ class VoiceDetector:
     @property
     def noise_db(self) -> float:
         return self._noise.noise_db
+
+    @property
+    def is_room_quiet(self) -> bool:
+        """Whether even the faint end of a word would stand clear of the room."""
+        return self._noise.last_user_db - self._noise.noise_db > QUIET_ROOM_DB
 
     def push(self, frame: Samples, echo_db: float = -100.0) -> Voiced | None:
         """Return the stretch of the user's voice that this frame begins or extends, if it does.

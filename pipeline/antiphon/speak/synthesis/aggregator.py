@@ -11,6 +11,7 @@ from antiphon.trace.timeline import Span, Timeline
 
 MOST_CHUNKS_WAITING = 4
 STALL_S = 1.5  # a writer that has not finished a chunk by then is spoken as far as it has got
+FIRST_CHUNK_S = 0.06  # after this, a short clause or four words will do
 WATCH_EVERY_S = 0.05
 
 
@@ -51,7 +52,10 @@ class TextAggregator:
         span = self._first_chunk = self._first_chunk or self._timeline.add("chunk", now)
         if self._chunker.thinking and span.end is None:
             span.notes["thinking_ms"] = round((now - span.start) * 1000, 1)
-        if chunks := self._chunker.push(token):
+        chunks = self._chunker.push(token)
+        if not chunks and span.end is None and now - span.start > FIRST_CHUNK_S and self._is_needed():
+            chunks = self._chunker.hurry()
+        if chunks:
             self._queue(chunks)
         if self._watch is None and not self._chunker.thinking:
             self._watch_from(now)

@@ -28,6 +28,7 @@ _JOINTS = _words(
     "via with within without"
 )
 _DANGLING = _JOINTS | _words("a an the my your his her its our their every each very such no not of per")
+_DANGLING |= _words("i i'm i'll i've i'd we we're they they're he she you're")
 _FOREIGN_ARTICLES = _words(
     "le la les un une des du el los las una der die das den dem ein eine il lo gli o os um uma het een de"
 )

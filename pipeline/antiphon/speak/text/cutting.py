@@ -1,5 +1,6 @@
 """Cuts clean text into pieces: a short one first, for latency, then longer ones, for prosody."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from antiphon.speak.text.chunk import HAN_AND_KANA, THAI_TO_KHMER, UNSPACED
 from antiphon.speak.text.presets import Size
 
 FEWEST_WORDS = 4  # that a cut for length should leave in a piece
+_FEWEST_IN_A_HURRY = {Break.CLAUSE: 2, Break.JOINT: FEWEST_WORDS, Break.WORD: FEWEST_WORDS}
 _LONGEST_UNBROKEN = 400
 
 # Scripts without spaces count a word for every two, or four, characters.
@@ -62,7 +64,7 @@ class Cutter:
         fair = [
             (place.kind, place.position)
             for place in self._places
-            if place.kind > Break.LAST_RESORT and count_words(self._text[: place.position]) >= FEWEST_WORDS
+            if count_words(self._text[: place.position]) >= _FEWEST_IN_A_HURRY.get(place.kind, math.inf)
         ]
         return self._cut(max(fair)[1]) if fair else []
 

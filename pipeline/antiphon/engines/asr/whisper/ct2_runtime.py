@@ -10,6 +10,7 @@ from antiphon.audio.mel import LogMel
 from antiphon.audio.pcm import Samples
 from antiphon.engines.asr.whisper.tokens import Decoded, Logits, Pass, WhisperText, unusable
 from antiphon.engines.runtime.cuda import CUBLAS, SHARING, choose_device, load_libraries
+from antiphon.engines.runtime.job import current_job
 from antiphon.errors import ModelError
 from antiphon.settings import AsrSettings
 
@@ -44,7 +45,7 @@ class WhisperModel:
         self, encoded: ctranslate2.StorageView, language: str, seconds: float, limit: int, prefix: str = ""
     ) -> Decoded:
         """`prefix` goes unused: CTranslate2 takes as long over a forced token as over a free one."""
-        return self._decode(encoded, [(language, seconds, limit)])[0]
+        return self._decode(encoded, [(language, seconds, limit)], current_job().uses_hotwords)[0]
 
     def run_together(self, passes: Sequence[Pass]) -> list[tuple[Decoded, str]]:
         """Every step of each pass, in one batch. Shorter clips get more silence, which does no harm."""
@@ -58,16 +59,16 @@ class WhisperModel:
                 given or found for given, found in zip(languages, self._detect(encoded), strict=True)
             ]
         orders = [(spoken, one.seconds, one.limit) for spoken, one in zip(languages, passes, strict=True)]
-        return list(zip(self._decode(encoded, orders), languages, strict=True))
+        return list(zip(self._decode(encoded, orders, with_hotwords=True), languages, strict=True))
 
     def _detect(self, encoded: ctranslate2.StorageView) -> list[str]:
         return [str(likeliest[0][0]).strip("<|>") for likeliest in self._model.detect_language(encoded)]
 
     def _decode(
-        self, encoded: ctranslate2.StorageView, orders: list[tuple[str, float, int]]
+        self, encoded: ctranslate2.StorageView, orders: list[tuple[str, float, int]], with_hotwords: bool
     ) -> list[Decoded]:
         """`orders` has the language, seconds and token limit of each clip in `encoded`."""
-        prompts = [self._text.prompt(language) for language, _, _ in orders]
+        prompts = [self._text.prompt(language, with_hotwords) for language, _, _ in orders]
         most = max(limit for _, _, limit in orders)
         results = self._model.generate(
             encoded,

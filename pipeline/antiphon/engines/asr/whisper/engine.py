@@ -12,14 +12,14 @@ from antiphon.audio.pieces import split_at_pauses
 from antiphon.engines.asr.guard import spoken_words
 from antiphon.engines.asr.whisper.fetch import fetch_whisper
 from antiphon.engines.asr.whisper.loops import cut_loop, repeats_itself
-from antiphon.engines.asr.whisper.onnx_runtime import AudioEncoder, OnnxWhisper
+from antiphon.engines.asr.whisper.onnx_runtime import OnnxWhisper
 from antiphon.engines.asr.whisper.tokens import MOST_TOKENS, Decoded, Pass
 from antiphon.engines.capabilities import embedded
 from antiphon.engines.protocols import Asr, Transcript
 from antiphon.engines.runtime.batching import Batcher
-from antiphon.engines.runtime.job import Urgency, current_job, note
+from antiphon.engines.runtime.job import current_job, note
 from antiphon.engines.runtime.opening import Opened, Resources, in_thread
-from antiphon.engines.runtime.scheduler import Scheduler
+from antiphon.engines.runtime.scheduler import Scheduler, Wider
 from antiphon.errors import EngineError
 from antiphon.settings import DEFAULT_ASR, AsrSettings
 
@@ -58,7 +58,12 @@ async def open_whisper(settings: AsrSettings, resources: Resources) -> Opened[As
     asr = await in_thread(
         lambda: WhisperAsr(fetch_whisper(settings, resources.store), settings, resources.scheduler)
     )
-    return Opened(asr, settings.model or DEFAULT_ASR, asr.device, embedded(batch_size=asr.batch_size))
+    return Opened(
+        asr,
+        settings.model or DEFAULT_ASR,
+        asr.device,
+        embedded(batch_size=asr.batch_size, checks_prefix=True),
+    )
 
 
 class WhisperAsr:
@@ -67,17 +72,17 @@ class WhisperAsr:
         # A pass leaves cores for another beside it. Workers share one copy of the weights.
         self._threads = min(max(scheduler.cores // 3, 1), _MOST_THREADS)
         self._model = _load(folder, settings, self._threads, scheduler.cores // self._threads)
-        # But a user who waits while nothing else runs gets them all, for the half that scales.
+        # But a user who waits while nothing else runs gets them all.
         self._wide_threads = min(scheduler.cores, _MOST_THREADS)
         can_widen = isinstance(self._model, OnnxWhisper) and self._wide_threads > self._threads
-        self._wide_encoder = AudioEncoder(folder, self._wide_threads) if can_widen else None
+        self._wide_model = OnnxWhisper(folder, settings, self._wide_threads) if can_widen else None
         self.device = self._model.device
         self.batch_size = settings.batch_size or (_GPU_BATCH if self.device == "cuda" else 1)
         self._batcher: Batcher[Pass, tuple[Decoded, str]] | None = None
         if self.batch_size > 1 and not isinstance(self._model, OnnxWhisper):
             together = self._model.run_together
             self._batcher = Batcher(
-                lambda passes: self._run(partial(together, passes)),
+                lambda passes: self._run(lambda _: together(passes)),
                 self.batch_size,
                 settings.batch_wait_ms / 1000,
             )
@@ -104,21 +109,19 @@ class WhisperAsr:
     async def _pass(
         self, audio: Samples, language: str | None, padding_s: float, limit: int, prefix: str = ""
     ) -> tuple[Decoded, str]:
-        if self._batcher:
+        if self._batcher and current_job().uses_hotwords:  # a batch's prompts must be alike
             return await self._batcher.submit(Pass(_raised(audio), language, padding_s, limit))
-        encoded = await self._encode(_raised(audio), padding_s)
-        language = language or await self._run(partial(self._model.detect_language, encoded))
-        decode = partial(self._model.decode, encoded, language, len(audio) / LISTEN_RATE, limit, prefix)
-        return await self._run(decode), language
+        seconds = len(audio) / LISTEN_RATE
+        encoded = await self._run(lambda model: model.encode(_raised(audio), padding_s))
+        spoken_in: str = language or await self._run(lambda model: model.detect_language(encoded))
+        decoded = await self._run(lambda model: model.decode(encoded, spoken_in, seconds, limit, prefix))
+        return decoded, spoken_in
 
-    async def _encode(self, audio: Samples, padding_s: float) -> Any:
-        if self._wide_encoder and self._scheduler.is_idle and current_job().urgency() < Urgency.PARTIAL:
-            return await self._run(partial(self._wide_encoder, audio, padding_s), self._wide_threads)
-        return await self._run(partial(self._model.encode, audio, padding_s))
-
-    async def _run(self, step: Callable[[], T], threads: int | None = None) -> T:
+    async def _run(self, step: Callable[[Any], T]) -> T:
+        """Runs `step` on the model."""
+        wider = Wider(partial(step, self._wide_model), self._wide_threads) if self._wide_model else None
         try:
-            return await self._scheduler.run(step, threads or self._threads)
+            return await self._scheduler.run(partial(step, self._model), self._threads, wider)
         except Exception as error:  # ONNX Runtime's errors share no base class
             reason = str(error).strip().partition("\n")[0]
             raise EngineError(f"Whisper failed ({reason}); free some memory, or change asr.model") from error

@@ -63,10 +63,10 @@ class WhisperText:
         self.language = self._checked_language(settings.language)
         self._context = self._hotword_tokens(settings.hotwords)
 
-    def prompt(self, language: str) -> list[int]:
+    def prompt(self, language: str, with_hotwords: bool = True) -> list[int]:
         # Timestamps stay on: they cost two tokens, prevent most loops and give away most of the others.
         task = [self.token(language), self.token("transcribe")] if self._is_multilingual else []
-        return [*self._context, self.start, *task]
+        return [*(self._context if with_hotwords else []), self.start, *task]
 
     def spell(self, text: str) -> list[int]:
         return [

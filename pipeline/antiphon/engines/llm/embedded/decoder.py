@@ -82,8 +82,13 @@ class Decoder:
 
     def predict(self, cache: KvCache, tokens: Sequence[int]) -> Logits:
         """Append `tokens` to the cache, and score every token that could follow them."""
-        logits: Logits = self._run(cache, tokens, wanted=[len(tokens) - 1])[0, -1]
+        logits: Logits = self.predict_along(cache, tokens, [])[0]
         return logits
+
+    def predict_along(self, cache: KvCache, tokens: Sequence[int], guess: Sequence[int]) -> Logits:
+        """As `predict`, with a further row of scores after each token of `guess`, which is appended too."""
+        wanted = list(range(len(tokens) - 1, len(tokens) + len(guess)))
+        return self._run(cache, [*tokens, *guess], wanted)[0, -len(wanted) :]
 
     def _run(self, cache: KvCache, tokens: Sequence[int], wanted: list[int]) -> Logits:
         start, end = len(cache.tokens), len(cache.tokens) + len(tokens)

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from antiphon.engines.capabilities import embedded
 from antiphon.engines.llm.embedded.chat import ChatFormat
 from antiphon.engines.llm.embedded.decoder import Decoder
 from antiphon.engines.llm.embedded.fetch import fetch_llm
+from antiphon.engines.llm.embedded.lookup import guess_next
 from antiphon.engines.llm.embedded.sampling import choose, is_looping
 from antiphon.engines.llm.embedded.slots import Slot, SlotPool
 from antiphon.engines.llm.embedded.tool_markup import CallReader
@@ -75,21 +77,34 @@ class EmbeddedLlm:
             job.note(prompt_tokens=len(prompt), cached_tokens=len(slot.cache.tokens), output_tokens=0)
             while len(prompt) - len(slot.cache.tokens) > STEP_TOKENS:
                 await self._read_some(slot, prompt)
-            unread = prompt[len(slot.cache.tokens) :]
             reply: list[int] = []
             spell = self._chat.new_speller()
-            while len(reply) < self._max_tokens:
-                token = self._choose(await self._step(partial(self._decoder.predict, slot.cache, unread)))
-                if token in self._stop_tokens:
+            async with aclosing(self._tokens(slot, prompt)) as tokens:
+                async for token in tokens:
+                    reply.append(token)
+                    job.note(output_tokens=len(reply))
+                    if text := spell(token):
+                        yield text
+                    if is_looping(reply, text):
+                        job.note(looped=True)
+                        return
+
+    async def _tokens(self, slot: Slot, prompt: list[int]) -> AsyncGenerator[int, None]:
+        """The reply's tokens. The slot's last reply may be a discarded draft, so it is guessed from too."""
+        earlier, unread = prompt + slot.last_reply, prompt[len(slot.cache.tokens) :]
+        reply = slot.last_reply = list[int]()
+        while room := self._max_tokens - len(reply):
+            guess = guess_next(reply, earlier)[: room - 1]
+            rows = await self._step(partial(self._decoder.predict_along, slot.cache, unread, guess))
+            for logits, guessed in zip_longest(rows, guess):
+                if (token := self._choose(logits)) in self._stop_tokens:
                     return
                 reply.append(token)
-                job.note(output_tokens=len(reply))
-                if text := spell(token):
-                    yield text
-                if is_looping(reply, text):
-                    job.note(looped=True)
-                    return
-                unread = [token]
+                yield token
+                if token != guessed:
+                    break
+            await self._slots.rewind(slot, len(prompt) + len(reply) - 1)
+            unread = reply[-1:]
 
     async def prefill(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> None:
         """Read a conversation so far, so that its next reply has only the newest words to read.

@@ -23,6 +23,7 @@ class Slot:
     holder: asyncio.Task[object] | None = None
     gives_way: bool = False  # the holder only works ahead, and stops once `wanted` is set
     wanted: bool = False
+    last_reply: list[int] = field(default_factory=list)
     released_at: float = field(default_factory=time.monotonic)
 
     def shared_length(self, tokens: Sequence[int]) -> int:
@@ -59,6 +60,11 @@ class SlotPool:
             slot.holder, slot.released_at = None, time.monotonic()
             self._released.set()
             self._released = asyncio.Event()
+
+    async def rewind(self, slot: Slot, length: int) -> None:
+        if len(slot.cache.tokens) > length:
+            async with self._rewinding:
+                del slot.cache.tokens[length:]
 
     async def _find(self, messages: tuple[Message, ...], tokens: Sequence[int]) -> Slot:
         with contextlib.suppress(TimeoutError):
