@@ -40,9 +40,10 @@ from antiphon.listen.vad.detector import VoiceDetector
 from antiphon.listen.vad.silero import Silero
 
 COMPUTE_S = 0.4  # no reply is audible sooner
-CUT_IN_COSTS_S = 5.0  # of waiting
+CUT_IN_COSTS_S = 3.0  # of waiting
 BLUR_S = 0.08  # makes the loss smooth
 PULL = 0.15  # towards PRIOR, since some cues are rare
+# A weight stays within a factor of two of these, so that one corpus's habits cannot turn a cue around.
 PRIOR = {
     "voice": 0.09,
     "question": -0.15,
@@ -143,7 +144,8 @@ def fit(turns, endpointer):
                 reached *= 1 - ends
         return total / len(turns) + PULL * ((weights - prior) ** 2).sum()
 
-    best = minimize(loss, prior, method="L-BFGS-B", options={"eps": 0.005, "maxiter": 12}).x
+    bounds = [sorted((weight / 2, weight * 2)) for weight in prior]
+    best = minimize(loss, prior, method="L-BFGS-B", bounds=bounds, options={"eps": 0.005, "maxiter": 6}).x
     WEIGHTS.update(zip(PRIOR, best.round(2).tolist(), strict=True))
 
 

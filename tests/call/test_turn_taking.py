@@ -316,7 +316,7 @@ async def test_thoughts_are_silent_and_their_time_is_traced():
 
 
 async def test_each_delay_is_charged_to_its_stage_and_the_stages_sum_to_the_wait():
-    llm = FakeLlm("One two three four five.", first_token=0.4, per_token=0.05)
+    llm = FakeLlm("One two three four.", first_token=0.4, per_token=0.0625)
     async with call(asr=FakeAsr(0.3), llm=llm, tts=FakeTts(0.2)) as caller:
         end = await caller.say(QUESTION)
         await caller.settle()

@@ -2,7 +2,9 @@ import pytest
 
 from antiphon.audio.pcm import LISTEN_RATE
 from antiphon.dialog import effects, facts
-from antiphon.dialog.endpointer import SUREST_WAIT_S, Endpointing
+from antiphon.dialog.cues import Evidence
+from antiphon.dialog.endpointer import Endpointing
+from antiphon.dialog.pauses import STRANGER_FLOOR_S
 from antiphon.dialog.rules import step
 from antiphon.dialog.state import Dialog, Policy
 from antiphon.dialog.words import words_for
@@ -11,7 +13,9 @@ from antiphon.settings import TurnSettings
 
 
 def wait(text, score=None, asked=False, language="en", **settings):
-    return Endpointing.of(TurnSettings(**settings)).wait(text, score, asked, words_for(language))
+    return Endpointing.of(TurnSettings(**settings)).wait(
+        Evidence(text, score, asked=asked), words_for(language)
+    )
 
 
 @pytest.mark.parametrize(
@@ -23,8 +27,9 @@ def wait(text, score=None, asked=False, language="en", **settings):
         ("I want a coffee and", "trailing word"),
         ("Call, um.", "trailing word"),
         ("Take me to the...", "trailing word"),
-        ("My number is 020-7946.", "unfinished number"),
-        ("It's four one five", "unfinished number"),
+        ("My number is 020-7946.", "dictation"),
+        ("It's four one five", "dictation"),
+        ("It's spelled G-A-R.", "dictation"),
         ("Hi, my name is Ann Rao.", "introduction"),
         ("Good morning.", "greeting"),
         ("Okay.", "acknowledgement"),
@@ -74,8 +79,8 @@ def test_a_word_or_two_waits_longer_unless_it_answers_a_question():
     assert wait("Operator.").seconds > sentence == wait("Monday.", asked=True).seconds
 
 
-def test_no_evidence_makes_the_wait_shorter_than_speakers_often_pause():
-    assert wait("Is the door locked?", 1).seconds == wait("Lock the door.", 1).seconds == SUREST_WAIT_S
+def test_no_evidence_makes_the_wait_shorter_than_strangers_often_pause():
+    assert wait("Is the door locked?", 1).seconds == wait("Lock the door.", 1).seconds == STRANGER_FLOOR_S
 
 
 def test_a_turn_ends_in_the_core_once_the_silence_that_the_evidence_asks_for_has_passed():
@@ -90,7 +95,7 @@ def test_a_turn_ends_in_the_core_once_the_silence_that_the_evidence_asks_for_has
     asked = tell(facts.VoicePaused())
     take = asked[effects.ScoreTurn].take
     assert asked[effects.AwaitSilence].seconds == 2.8
-    assert effects.AwaitSilence not in tell(facts.Transcribed(take, "Lock the door."))
+    assert tell(facts.Transcribed(take, "Lock the door."))[effects.AwaitSilence].why == "no score yet"
     seconds = tell(facts.TurnScored(take, 0.9))[effects.AwaitSilence].seconds
     assert seconds < 1
     assert not tell(facts.SilenceLasted(take, seconds - 0.01))

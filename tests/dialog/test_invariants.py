@@ -49,8 +49,8 @@ class World:
         if take:
             return facts.Transcribed(take, "" if failed else pick(TEXTS), 0.9, failed, backdrop)
         common = [
-            facts.VoiceStarted(self.chance.random() < 0.2),
-            facts.VoicePaused(self.chance.random() < 0.2),
+            facts.VoiceStarted(self.chance.random() < 0.2, pick([None, 0.2, 0.9]), pick([0, 2])),
+            facts.VoicePaused(self.chance.random() < 0.2, backdrop.asked, "Shall I?" * backdrop.asked),
             facts.SilenceLasted(self.pause, pick([0.3, 0.8, 3])),
         ]
         rare = [

@@ -64,3 +64,20 @@ def test_lists_are_per_language_and_work_without_spaces():
     assert chinese.is_stop("好的，停一下。") and not chinese.is_stop("停车场在哪里？")
     assert not is_real_speech("嗯嗯", 0.9, True, TALKING, chinese)
     assert is_real_speech("okay", 0.9, True, TALKING, words_for("fi"))
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "real"),
+    [
+        ("it", "Hmm.", False),
+        ("sw", "Mm-hmm.", False),
+        ("hi", "हाँ", False),
+        ("auto", "हाँ", False),
+        ("ja", "うん", False),
+        ("ru", "Угу.", False),
+        ("hi", "रुको", True),
+        ("it", "No, domani.", True),
+    ],
+)
+def test_hums_and_backchannels_in_other_languages(language, text, real):
+    assert is_real_speech(text, 0.9, True, TALKING, words_for(language)) is real

@@ -27,6 +27,13 @@ async def test_kokoro_says_on_the_gpu_what_it_says_on_the_cpu(scheduler):
     assert [w.seconds for w in speech.words] == pytest.approx([w.seconds for w in expected.words], abs=0.06)
 
 
+async def test_piper_streams_on_the_gpu_and_is_understood(scheduler):
+    async with voice_of(scheduler, device="cuda") as tts:
+        assert len([speech async for speech in tts.stream(QUESTION)]) > 1
+        speech = await spoken(tts, QUESTION)
+    assert await (await transcriber(scheduler))(speech) == HEARD
+
+
 async def test_eight_calls_speak_and_are_heard_on_the_gpu_at_once(scheduler):
     names = ["paris", "london", "berlin", "madrid", "boston", "tokyo", "chicago", "moscow"]
     hear = await transcriber(scheduler, device="cuda")

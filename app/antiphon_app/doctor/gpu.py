@@ -28,7 +28,9 @@ def _device(spec: EngineSpec) -> str:
 
 
 def _may_use_it(spec: EngineSpec) -> bool:
-    return _device(spec) != "cpu" and spec.section.provider.cuda_obstacle is not None
+    provider = spec.section.provider
+    stays_off = ("cpu",) if provider.prefers_cuda else ("cpu", "auto")
+    return _device(spec) not in stays_off and provider.cuda_obstacle is not None
 
 
 def _check_runtime(spec: EngineSpec) -> Finding:

@@ -25,6 +25,7 @@ class Evidence:
     completeness: float | None = None  # the log-odds that an utterance ends on these words
     asked: bool = False  # the assistant's last sentence was a question
     question: str = ""  # that sentence
+    in_noise: bool = False
 
 
 def read_cues(evidence: Evidence, words: Words) -> dict[str, float]:

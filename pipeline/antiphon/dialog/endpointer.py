@@ -15,20 +15,22 @@ from antiphon.settings import TurnSettings
 
 # Seconds for each unit of a cue, for a stranger at the default eagerness.
 WEIGHTS = {
-    "voice": 0.09,
-    "question": -0.15,
-    "finished words": -0.06,
-    "unfinished words": 0.18,
+    "voice": 0.08,
+    "question": -0.14,
+    "finished words": -0.03,
+    "unfinished words": 0.23,
     "trailing word": 0.8,
-    "introduction": 1.2,
-    "greeting": 0.35,
-    "acknowledgement": 0.4,
-    "fragment": 0.2,
+    "introduction": 1.24,
+    "greeting": 0.4,
+    "acknowledgement": 0.36,
+    "fragment": 0.25,
 }
 # A fluent speaker who says "um" is no longer being fluent, so these do not shrink with the caller's pauses.
 UNSCALED = frozenset({"trailing word", "introduction"})
 NEUTRAL_WAIT_S = 0.75  # with no evidence either way
-FLUENT_FLOOR_S = 0.45
+FIXED_FLOOR_S = 0.65  # with learning off
+FLUENT_FLOOR_S = 0.48
+MASKED_S = 0.12  # how much longer a pause seems when noise hides the soft sounds at its edges
 PATIENCE_RANGE = 4  # from the most eager to the least
 
 
@@ -55,11 +57,11 @@ class Endpointing:
 
     def consults_model(self, profile: PauseProfile) -> bool:
         """Not for a fluent caller, whose pauses say more than it does, and whose reply it would delay."""
-        return self.has_model and self._known(profile).floor_s() > FLUENT_FLOOR_S
+        return self.has_model and self._floor_s(profile) > FLUENT_FLOOR_S
 
     def shortest_wait_s(self, profile: PauseProfile | None = None) -> float:
-        """The wait for a turn that sounds finished. With no `profile`, it is a stranger's."""
-        return self._bounded(self._known(profile).floor_s())
+        """The wait for a turn that sounds finished. With no `profile`, it is as if learning were off."""
+        return self._bounded(self._floor_s(profile) if profile else FIXED_FLOOR_S)
 
     def wait(
         self, evidence: Evidence, words: Words, profile: PauseProfile | None = None, so_far_s: float = 0
@@ -78,11 +80,16 @@ class Endpointing:
         }
         if profile.speech_s:
             shifts["caller"] = NEUTRAL_WAIT_S * (profile.scale - 1)
-        seconds, floor_s = NEUTRAL_WAIT_S + sum(shifts.values()), profile.floor_s(so_far_s)
+        seconds, floor_s = NEUTRAL_WAIT_S + sum(shifts.values()), self._floor_s(profile, so_far_s)
         if floor_s > max(seconds, STRANGER_FLOOR_S):
             shifts["earlier pauses"] = floor_s - seconds
+        elif evidence.in_noise and self.learns and (floor_s := floor_s + MASKED_S) > seconds:
+            shifts["noise"] = MASKED_S
         why = ", ".join(f"{cue} {self._patience * shift:+.2f} s" for cue, shift in shifts.items())
         return Wait(self._bounded(max(seconds, floor_s)), why or "silence")
+
+    def _floor_s(self, profile: PauseProfile, so_far_s: float = 0) -> float:
+        return profile.floor_s(so_far_s) if self.learns else FIXED_FLOOR_S
 
     def _known(self, profile: PauseProfile | None) -> PauseProfile:
         return profile if profile and self.learns else PauseProfile()
@@ -97,7 +104,7 @@ class Endpointing:
 
 def answering_after(settings: TurnSettings, silence_ms: int) -> TurnSettings:
     """`settings`, changed so that a turn that sounds finished ends after `silence_ms`, whoever speaks."""
-    needed = 0.5 - math.log(max(silence_ms, 1) / 1000 / STRANGER_FLOOR_S, PATIENCE_RANGE)
+    needed = 0.5 - math.log(max(silence_ms, 1) / 1000 / FIXED_FLOOR_S, PATIENCE_RANGE)
     changes = {
         "eagerness": min(max(needed, settings.eagerness), 1),
         "min_wait_ms": silence_ms,

@@ -20,6 +20,7 @@ class VoicePaused:
     under_load: bool = False  # other callers are waiting, so no reply is begun on a guess
     asked: bool = False  # the assistant's last sentence was a question
     question: str = ""  # that sentence
+    in_noise: bool = False  # the room is loud enough to hide soft syllables
 
 
 @dataclass(frozen=True)

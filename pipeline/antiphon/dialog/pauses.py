@@ -12,7 +12,7 @@ USUAL_PAUSE_S = 0.5  # the longest in a stranger's turn
 STRANGER_WEIGHT = 0.7  # in turns
 SCALING = 0.65  # below 1, since a few turns are a poor sample
 
-STRANGER_FLOOR_S = 0.65  # about one speaker in twenty goes on within this, however finished they sounded
+STRANGER_FLOOR_S = 0.72  # about one speaker in twenty goes on within this, however finished they sounded
 LOWEST_FLOOR_S = 0.3
 HIGHEST_FLOOR_S = 1.4
 FLOOR_FADING = 0.97  # for each turn since a long pause

@@ -35,7 +35,9 @@ def watch_pause(moves: Moves) -> None:
     elif awaits_score and not state.policy.words.answers_yes_or_no(said.whole_text, said.question):
         wait = Wait(endpointing.max_wait_s, "no score yet")
     else:
-        evidence = Evidence(said.whole_text, said.score, said.completeness, said.asked, said.question)
+        evidence = Evidence(
+            said.whole_text, said.score, said.completeness, said.asked, said.question, said.in_noise
+        )
         so_far_s = longest_s(between_words(said.pauses, len(tokens(said.whole_text))))
         wait = endpointing.wait(evidence, state.policy.words, state.profile, so_far_s)
     if wait != said.wait:

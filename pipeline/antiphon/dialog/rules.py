@@ -46,7 +46,7 @@ def _take_in(moves: Moves, fact: facts.Fact) -> None:
         case facts.VoicePaused() if state.floor in (Floor.SPEAKING, Floor.OVERLAP):
             moves.cue_floor(Cue.SILENCE)
             moves.update_utterance(take=moves.transcribe(), under_load=fact.under_load)
-            moves.update_utterance(asked=fact.asked, question=fact.question)
+            moves.update_utterance(asked=fact.asked, question=fact.question, in_noise=fact.in_noise)
         case facts.TurnScored() if fact.take == take:
             moves.update_utterance(is_scored=True, score=fact.score)
         case facts.SilenceLasted() if fact.take == take:

@@ -46,6 +46,7 @@ class Utterance:
     under_load: bool = False
     asked: bool = False  # it follows a question from the assistant
     question: str = ""
+    in_noise: bool = False
     completeness: float | None = None
     pauses: tuple[Pause, ...] = ()
     resumes: EndedTurn | None = None  # it began so soon after that turn's reply that it may be the rest of it

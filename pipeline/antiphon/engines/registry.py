@@ -18,6 +18,7 @@ class Provider:
     fetch: str | None = None  # (its section of the settings, ModelStore) -> the model's path
     needs_url: bool = False  # it is a server, at `base_url`
     cuda_obstacle: str | None = None  # () -> what keeps it from the GPU, if anything; unset: CPU only
+    prefers_cuda: bool = True  # `device = "auto"` takes a GPU if there is one
     clones: bool = False  # it takes tts.reference_audio
     piper_voices: bool = False  # `language` picks a Piper voice for it
 
@@ -44,7 +45,11 @@ PROVIDERS: dict[str, dict[str, Provider]] = {
     },
     "tts": {
         "embedded": Provider(
-            ".tts.piper.engine:open_piper", ".tts.piper.engine:fetch_voice", piper_voices=True
+            ".tts.piper.engine:open_piper",
+            ".tts.piper.engine:fetch_voice",
+            cuda_obstacle=_ON_ONNX,
+            prefers_cuda=False,
+            piper_voices=True,
         ),
         "kokoro": Provider(
             ".tts.kokoro.engine:open_kokoro", ".tts.kokoro.engine:fetch_kokoro", cuda_obstacle=_ON_ONNX

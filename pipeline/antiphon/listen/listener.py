@@ -26,6 +26,8 @@ STALL_S = 0.25  # a packet this late is noted in the trace
 DEAD_MICROPHONE_S = 4.0
 HASTE_S = 0.25
 DELAY_INPUT_AFTER_S = 1.0
+QUIET_ROOM_DB = 25.0  # below the user: even the faint end of a word stands clear
+NOISY_ROOM_DB = 18.0
 
 # The silence after which transcription starts.
 EARLIEST_PAUSE_S = 0.04
@@ -220,7 +222,7 @@ class Listener:
         if not self._config.speculates or (self._is_turn and self._is_asr_crowded()):
             return THRIFTY_PAUSE_S
         is_short = segment.voice_end - segment.start < LONGEST_ANTICIPATED
-        is_clear = self.input.detector.is_room_quiet
+        is_clear = self.input.detector.clearance_db > QUIET_ROOM_DB
         return EARLIEST_PAUSE_S if self._anticipates() and is_short and is_clear else SPECULATIVE_PAUSE_S
 
     def _anticipates(self) -> bool:
@@ -234,7 +236,8 @@ class Listener:
         segment.pause(shed=is_crowded)
         self._pause_s = segment.silence_s
         backdrop = self._replies.backdrop()
-        self._tell(facts.VoicePaused(is_crowded, backdrop.asked, backdrop.question))
+        in_noise = self.input.detector.clearance_db < NOISY_ROOM_DB
+        self._tell(facts.VoicePaused(is_crowded, backdrop.asked, backdrop.question, in_noise))
 
     def _watch_pause(self, segment: SpeechSegment) -> None:
         if self._detection:

@@ -25,7 +25,6 @@ GO_ON_DB = 4.5
 TRAIL_DB = 1.0
 SURE_DB = 2.0  # enough when Silero is sure, in a room that does not fool it
 TOWER_DB = 12.0
-QUIET_ROOM_DB = 25.0
 DEPTH_DB = 34.0  # further below the user than this is breath or reverberation
 
 # Silero's probabilities. A sound that stands well clear of the room needs little else in its favour.
@@ -102,9 +101,9 @@ class VoiceDetector:
         return self._noise.noise_db
 
     @property
-    def is_room_quiet(self) -> bool:
-        """Whether even the faint end of a word would stand clear of the room."""
-        return self._noise.last_user_db - self._noise.noise_db > QUIET_ROOM_DB
+    def clearance_db(self) -> float:
+        """How far the user's loud syllables stand above the room."""
+        return self._noise.last_user_db - self._noise.noise_db
 
     def push(self, frame: Samples, echo_db: float = -100.0) -> Voiced | None:
         """Return the stretch of the user's voice that this frame begins or extends, if it does.

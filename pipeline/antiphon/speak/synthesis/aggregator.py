@@ -11,7 +11,8 @@ from antiphon.trace.timeline import Span, Timeline
 
 MOST_CHUNKS_WAITING = 4
 STALL_S = 1.5  # a writer that has not finished a chunk by then is spoken as far as it has got
-FIRST_CHUNK_S = 0.06  # after this, a short clause or four words will do
+# When the first chunk has taken this long, a short clause will do, and later any four words at a fair break.
+SHORT_CLAUSE_AFTER_S, FEW_WORDS_AFTER_S = 0.04, 0.11
 WATCH_EVERY_S = 0.05
 
 
@@ -53,8 +54,8 @@ class TextAggregator:
         if self._chunker.thinking and span.end is None:
             span.notes["thinking_ms"] = round((now - span.start) * 1000, 1)
         chunks = self._chunker.push(token)
-        if not chunks and span.end is None and now - span.start > FIRST_CHUNK_S and self._is_needed():
-            chunks = self._chunker.hurry()
+        if not chunks and span.end is None and now - span.start > SHORT_CLAUSE_AFTER_S and self._is_needed():
+            chunks = self._chunker.hurry(at_a_clause=now - span.start < FEW_WORDS_AFTER_S)
         if chunks:
             self._queue(chunks)
         if self._watch is None and not self._chunker.thinking:

@@ -49,9 +49,9 @@ class Chunker:
     def push(self, token: str) -> list[Chunk]:
         return self._chunks(self._cutter.push(self._markup.push(token)))
 
-    def hurry(self) -> list[Chunk]:
+    def hurry(self, at_a_clause: bool = False) -> list[Chunk]:
         """The listener is about to run out of audio: make do with a shorter chunk, if there is a fair one."""
-        return self._chunks(self._cutter.hurry()) if self._adapts else []
+        return self._chunks(self._cutter.hurry(at_a_clause)) if self._adapts else []
 
     def split(self, chunk: Chunk, words: int) -> list[Chunk]:
         """`chunk` as two, the first of about `words` at most; or as it is, if that would leave a scrap."""

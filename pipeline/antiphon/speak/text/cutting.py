@@ -59,12 +59,13 @@ class Cutter:
                 pieces += self._cut(position)
         return pieces
 
-    def hurry(self) -> list[str]:
+    def hurry(self, at_a_clause: bool = False) -> list[str]:
         """Cut at the best break so far, if there is a fair one with a few words before it."""
         fair = [
             (place.kind, place.position)
             for place in self._places
             if count_words(self._text[: place.position]) >= _FEWEST_IN_A_HURRY.get(place.kind, math.inf)
+            and (place.kind is Break.CLAUSE or not at_a_clause)
         ]
         return self._cut(max(fair)[1]) if fair else []
 

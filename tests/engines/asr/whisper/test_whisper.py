@@ -12,6 +12,7 @@ from antiphon.audio.pcm import LISTEN_RATE, silence
 from antiphon.audio.resample import resample
 from antiphon.engines.asr.whisper.engine import WhisperAsr
 from antiphon.engines.asr.whisper.fetch import fetch_whisper
+from antiphon.engines.asr.whisper.onnx_runtime import OnnxWhisper
 from antiphon.engines.runtime.job import Job, Urgency, working_on
 from antiphon.engines.runtime.store import ModelStore
 from antiphon.errors import ConfigError
@@ -66,13 +67,15 @@ async def test_a_prefix_is_a_guess_that_never_changes_the_words(asr, say, prefix
     assert (guessed.text, guessed.confidence) == (plain.text, pytest.approx(plain.confidence, abs=0.02))
 
 
-async def test_a_waiting_user_gets_every_core_and_a_partial_does_not(asr, say, scheduler, monkeypatch):
-    clip, run, cores = await say("Good morning."), scheduler.run, []
-    monkeypatch.setattr(scheduler, "run", lambda step, threads: cores.append(threads) or run(step, threads))
+async def test_a_waiting_user_gets_every_core_and_a_partial_does_not(asr, say, monkeypatch):
+    clip, decode, used = await say("Good morning."), OnnxWhisper.decode, []
+    monkeypatch.setattr(
+        OnnxWhisper, "decode", lambda model, *rest: used.append(model) or decode(model, *rest)
+    )
     for urgency in (Urgency.WAITING, Urgency.PARTIAL):
         with working_on(Job(lambda urgency=urgency: urgency)):
             assert normalise((await asr.transcribe(clip)).text) == "good morning"
-    assert cores == [2, 1, 1, 1]
+    assert used == [asr._wide_model, asr._model]
 
 
 async def test_noise_is_empty_but_real_thanks_are_kept(asr, say):

@@ -203,5 +203,5 @@ def test_the_encoder_s_careful_products_hear_the_same(checkpoint, fetch, monkeyp
     heard = []
     for overflows in (products_overflow(), True):
         monkeypatch.setattr(whisper_onnx, "products_overflow", lambda overflows=overflows: overflows)
-        heard += [OnnxWhisper(fetch(checkpoint), AsrSettings(), 1).encode(hum(1), 2)["heard.0.key"]]
+        heard += [OnnxWhisper(fetch(checkpoint), AsrSettings(), 1).encode(hum(1), 2).tensors["heard.0.key"]]
     np.testing.assert_allclose(*heard, atol=0.05)

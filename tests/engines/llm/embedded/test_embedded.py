@@ -179,7 +179,7 @@ async def test_a_prompt_that_leaves_no_room_for_a_reply_is_refused_and_the_next_
 async def test_a_failed_step_is_an_engine_error_and_frees_its_slot(load, monkeypatch):
     llm = load()
     with monkeypatch.context() as patch:
-        patch.setattr(Decoder, "predict", lambda *_: 1 / 0)
+        patch.setattr(Decoder, "predict_along", lambda *_: 1 / 0)
         for _ in range(embedded.SLOTS + 1):
             with pytest.raises(EngineError, match="division by zero"):
                 await ask(llm, chat("Hi"))

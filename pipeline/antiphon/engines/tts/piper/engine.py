@@ -17,7 +17,9 @@ from antiphon.audio.pcm import Samples, silence
 from antiphon.audio.shaping import CALIBRATION, gain_for
 from antiphon.engines.capabilities import VoiceTraits, embedded
 from antiphon.engines.protocols import Speech, Tts, WordEnd
+from antiphon.engines.runtime.cuda import Placement, choose_device
 from antiphon.engines.runtime.job import current_job
+from antiphon.engines.runtime.onnx_session import cuda_obstacle
 from antiphon.engines.runtime.opening import Opened, Resources, in_thread
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.engines.runtime.store import ModelStore
@@ -29,6 +31,7 @@ from antiphon.engines.tts.shared.piper_voices import VoiceSource, languages_of, 
 from antiphon.engines.tts.shared.stopwatch import Stopwatch
 from antiphon.errors import EngineError, ModelError
 from antiphon.settings import DEFAULT_VOICE, TtsSettings
+from antiphon.settings.engine import Device
 
 T = TypeVar("T")
 
@@ -51,17 +54,21 @@ def fetch_voice(settings: TtsSettings, store: ModelStore) -> Path:
 
 
 async def open_piper(settings: TtsSettings, resources: Resources) -> Opened[Tts]:
+    wanted: Device = "cuda" if settings.device == "cuda" else "cpu"  # it is quick enough without a card
+    device = await in_thread(lambda: choose_device("tts", wanted, cuda_obstacle))
     tts = await in_thread(
-        lambda: PiperTts(fetch_voice(settings, resources.store), settings, resources.scheduler)
+        lambda: PiperTts(fetch_voice(settings, resources.store), settings, resources.scheduler, device)
     )
-    return Opened(tts, tts.traits.voice, "cpu", embedded(voice=tts.traits))
+    return Opened(tts, tts.traits.voice, device, embedded(voice=tts.traits))
 
 
 class PiperTts:
-    def __init__(self, folder: Path, settings: TtsSettings, scheduler: Scheduler) -> None:
+    def __init__(
+        self, folder: Path, settings: TtsSettings, scheduler: Scheduler, device: Placement = "cpu"
+    ) -> None:
         prepared = json.loads((folder / "voice.json").read_text("utf-8"))
         config = PiperConfig.from_dict(prepared["config"])
-        self._model = PiperModel(folder, config, [Cut(*cut) for cut in prepared["cuts"]])
+        self._model = PiperModel(folder, config, [Cut(*cut) for cut in prepared["cuts"]], device)
         self._front_end = PiperFrontEnd(config, folder.parent)
         self._gain: float = prepared["gain"]
         self._rate, self._hop = config.sample_rate, config.hop_length

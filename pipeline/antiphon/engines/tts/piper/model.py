@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from piper import PiperConfig
 
 from antiphon.audio.pcm import Samples
+from antiphon.engines.runtime.cuda import Placement
 from antiphon.engines.runtime.onnx_session import open_session
 from antiphon.engines.tts.piper.graph import DURATIONS, Cut
 from antiphon.engines.tts.shared.stopwatch import Stopwatch
@@ -20,8 +21,8 @@ FLOW_BATCH = 256  # frames: after the first window, the flow runs ahead so as to
 
 
 class Stage:
-    def __init__(self, path: Path) -> None:
-        self._session = open_session(path)
+    def __init__(self, path: Path, device: Placement = "cpu") -> None:
+        self._session = open_session(path, device=device)
         self._outputs = [output.name for output in self._session.get_outputs()]
         self._inputs = [value.name for value in self._session.get_inputs()]
 
@@ -32,10 +33,13 @@ class Stage:
 
 
 class PiperModel:
-    def __init__(self, folder: Path, config: PiperConfig, cuts: Sequence[Cut]) -> None:
+    def __init__(
+        self, folder: Path, config: PiperConfig, cuts: Sequence[Cut], device: Placement = "cpu"
+    ) -> None:
         self.config = config
-        self.encoder = Stage(folder / "encoder.onnx")
-        self.windowed = [(cut, Stage(folder / f"{cut.name}.onnx")) for cut in cuts]
+        # Alone, the encoder is many small steps whose shapes depend on the data, which suits a CPU.
+        self.encoder = Stage(folder / "encoder.onnx", "cpu" if cuts else device)
+        self.windowed = [(cut, Stage(folder / f"{cut.name}.onnx", device)) for cut in cuts]
 
 
 class PiperUtterance:
