@@ -37,7 +37,7 @@ async def fluent_turns(caller, count=5):
 async def test_a_fluent_caller_is_answered_sooner_as_the_call_goes_on(turn_model):
     async with quick_call(turn_model=turn_model) as caller:
         waits = await fluent_turns(caller, 8)
-    assert waits[0] > 0.64 and waits[3] < 0.45 and 0.29 < waits[-1] < 0.36
+    assert waits[0] > 0.7 and waits[3] < 0.45 and 0.29 < waits[-1] < 0.36
 
 
 async def test_one_setting_turns_learning_off():

@@ -67,7 +67,7 @@ async def test_every_kind_of_turn_gets_exactly_one_record_with_the_same_fields(t
 
 
 async def test_the_metrics_match_the_delays_that_were_injected():
-    async with call(llm=FakeLlm(STORY), turn_model=FakeTurnModel(0.9)) as caller:
+    async with call("turn.learn=false", llm=FakeLlm(STORY), turn_model=FakeTurnModel(0.9)) as caller:
         await caller.say("Tell me the")
         await asyncio.sleep(0.5)
         await caller.say("long story.")

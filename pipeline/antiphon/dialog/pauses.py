@@ -62,7 +62,7 @@ class PauseProfile:
         """How long this caller's pauses are beside a stranger's."""
         total, weight = STRANGER_WEIGHT * USUAL_PAUSE_S, STRANGER_WEIGHT
         for age, seconds in enumerate(reversed(self.speech_s)):
-            total += RECENCY**age * min(max(seconds, 0.1), 1.2)
+            total += RECENCY**age * min(max(seconds, 0.06), 1.2)
             weight += RECENCY**age
         return float((total / weight / USUAL_PAUSE_S) ** SCALING)
 

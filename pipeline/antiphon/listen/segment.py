@@ -108,7 +108,7 @@ class SpeechSegment:
 
     def transcribe_all(self, urgency: Urgency, done: Done) -> None:
         _cancel(self._interims + self._overtaken if urgency is Urgency.WAITING else self._interims)
-        work = self._flush_looking_twice if urgency is Urgency.WAITING else self.recognition.flush
+        work = self._flush_and_look_again if urgency is Urgency.WAITING else self.recognition.flush
         self.evidence.append(self._start(work, self.add_pause_span("asr"), urgency, done))
 
     def transcribe_interim(self, urgency: Urgency, done: Done) -> None:
@@ -155,18 +155,19 @@ class SpeechSegment:
             self.text = heard.text if heard else ""
         done(heard)
 
-    async def _flush_looking_twice(self) -> Transcript:
+    async def _flush_and_look_again(self) -> Transcript:
         """In noise the detector clips a short word's ending, and what is left may sound like nothing."""
-        pushed_to, paused_at = self._pushed_to, self.paused_at
-        heard = await self.recognition.flush()
-        if heard.text or paused_at is None or self.paused_at != paused_at:
-            return heard
-        await asyncio.sleep(LONG_POST_ROLL / LISTEN_RATE - self.silence_s)
-        self.push(LONG_POST_ROLL)
-        if self._pushed_to == pushed_to:
-            return heard
-        note(second_look=True)
-        return await self.recognition.flush()
+        paused_at, is_early = self.paused_at, self.silence_s < WITHIN_A_WORD / LISTEN_RATE
+        pushed_to, heard = self._pushed_to, await self.recognition.flush()
+        for post_roll in (POST_ROLL, LONG_POST_ROLL) if is_early else (LONG_POST_ROLL,):
+            if heard.text or paused_at is None or self.paused_at != paused_at:
+                break
+            await asyncio.sleep(post_roll / LISTEN_RATE - self.silence_s)
+            self.push(post_roll)
+            if self._pushed_to > pushed_to:
+                note(second_look=True)
+                pushed_to, heard = self._pushed_to, await self.recognition.flush()
+        return heard
 
 
 def _cancel(tasks: Iterable[asyncio.Task[None]]) -> None:
