@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, replace
 import structlog
 
 from antiphon.call.engines import Engines
+from antiphon.call.memory import check_room
 from antiphon.call.session import Session
 from antiphon.engines.loader import OwnEngines, open_engines
+from antiphon.errors import ConfigError
 from antiphon.settings import DEFAULT_LLM, Settings
 from antiphon.tools.opening import CANNOT_CALL, open_tools, try_tools
 from antiphon.tools.toolbox import Tool, Toolbox
@@ -46,6 +48,9 @@ async def start_runtime(
         # Tools first, so that a wrong command is reported before a long download, not after it.
         toolbox = await stack.enter_async_context(open_tools(settings.tools, tools))
         engines = await stack.enter_async_context(open_engines(settings, own))
+        instructions = settings.llm.system_prompt
+        if problem := check_room(settings.llm, engines.llm.capabilities, instructions, toolbox.specs):
+            raise ConfigError(f"llm.system_prompt: {problem}")
         if toolbox.specs:
             engines = await _with_tools(engines, toolbox, settings, may_try=not has_own_llm)
         elif engines.names["llm"]["model"] == DEFAULT_LLM and not settings.llm.model:

@@ -23,6 +23,7 @@ class EngineError(AntiphonError):
     """An engine failed while working. The call outlives it."""
 
     may_pass = True  # the same request might succeed in a moment
+    retry_after_s = 0.0  # but not before this, its server says
     blames_request = False  # the engine is sound, and other requests will succeed
 
 

@@ -129,6 +129,7 @@ class ReplyEnded:
     heard: str
     usage: Usage
     ran_out: bool  # it was stopped at the most tokens that were asked for
+    error: str | None = None  # why it failed
 
 
 @dataclass(frozen=True)

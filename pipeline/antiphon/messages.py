@@ -1,11 +1,12 @@
 """The conversation as a language model sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
 
 Role = Literal["system", "user", "assistant", "tool"]
+THINK_TAGS = "think|thinking|thought|reasoning"  # around what a model writes for itself
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,7 @@ class ToolCall:
     id: str
     name: str
     arguments: str  # JSON as the model wrote it, which may be malformed
+    extra: str = field(default="", repr=False)  # JSON of any fields that its server wants back with it
 
     @property
     def is_well_formed(self) -> bool:

@@ -9,8 +9,8 @@ from antiphon.engines.runtime.job import current_job
 from antiphon.errors import ConfigError, EngineError
 from antiphon.settings import AsrSettings
 from antiphon_app.cli.main import main
-from antiphon_app.cluster import transcription_route
 from antiphon_app.cluster.scale import ReplicaScale
+from antiphon_app.server import transcription_route
 from tests.support.voices import hum
 
 WAV = to_wav(hum(1, -20, 48_000), 48_000)

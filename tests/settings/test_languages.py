@@ -58,17 +58,17 @@ def test_a_language_that_is_no_code_is_refused(language):
 async def test_a_voice_that_cannot_speak_the_language_says_so(tmp_path, capsys):
     english = [f"tts.voice={write_tiny_voice(tmp_path / 'voice')}", f"models.dir={tmp_path}"]
     with pytest.raises(ConfigError, match=r"cannot speak 'zh', only en; set tts\.voice"):
-        async with open_voice(settings(*english, configs=["mandarin"])):
+        async with open_voice(settings(*english, "language=zh")):
             pass
     async with open_voice(settings(*english, "asr.language=zh")):
         assert "cannot speak 'zh'" in capsys.readouterr().out
 
 
-async def test_a_voice_with_the_profile_s_phonemes_reads_mixed_text(tmp_path):
+async def test_a_voice_with_mandarin_phonemes_reads_mixed_text(tmp_path):
     voice = write_tiny_voice(tmp_path / "voice")
     config = voice.with_suffix(".onnx.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | {"espeak": {"voice": "cmn"}}))
-    chosen = settings(f"tts.voice={voice}", f"models.dir={tmp_path}", configs=["mandarin"])
+    chosen = settings(f"tts.voice={voice}", f"models.dir={tmp_path}", "language=zh")
     async with open_voice(chosen) as tts:
         texts = ["年假", "年假怎么申请？", "年假怎么在OA系统申请20天？"]
         lengths = [sum([len(part.samples) async for part in tts.stream(text)]) for text in texts]

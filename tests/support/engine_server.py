@@ -93,6 +93,7 @@ class EngineServer:
         self.transcription = transcription("What time is it?")
         self.chat = chat("It is", " noon.")
         self.speech = speech(tone(0.5))
+        self.models = []
 
     @property
     def aborted(self):
@@ -100,6 +101,9 @@ class EngineServer:
 
     def requests_to(self, route):
         return [request for request in self.requests if request.route == route]
+
+    async def list_models(self, _):
+        return web.json_response({"data": self.models})
 
     async def handle(self, incoming):
         request = await _record(incoming)
@@ -152,6 +156,7 @@ async def engine_server():
     app = web.Application(client_max_size=2**26)
     for name, path in ROUTES.items():
         app.router.add_post(f"/v1/{path}", server.handle, name=name)
+    app.router.add_get("/v1/models", server.list_models)
     runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05, access_log=None)
     await runner.setup()
     try:

@@ -28,6 +28,7 @@ from antiphon_app.api.asking import Answer, prepare
 from antiphon_app.api.events import Event
 from antiphon_app.api.observers import Observer, observing
 from antiphon_app.api.replying import Replier, ReplyFunction
+from antiphon_app.api.tracebacks import shorten_tracebacks
 from antiphon_app.logs import configure_logs
 from antiphon_app.server.running import serve
 
@@ -51,6 +52,7 @@ class Assistant:
         tts: Tts | None = None,
     ) -> None:
         """`configs` are files or profiles, as for `--config`; `settings` is like `{"tts.speed": 1.1}`."""
+        shorten_tracebacks()
         said = {"llm.system_prompt": instructions, "llm.greeting": greeting}
         values = {**(settings or {}), **{key: text for key, text in said.items() if text is not None}}
         self._settings = load_settings([os.fspath(config) for config in configs], values=values)

@@ -6,11 +6,17 @@ import signal
 import sys
 import threading
 from argparse import Namespace
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from itertools import chain
+
+from pydantic import SecretStr
+from yarl import URL
 
 from antiphon.audio.pcm import silence
 from antiphon.settings import Settings
 from antiphon_app.terminal.dialling import call_url, without_secrets
+from antiphon_app.terminal.errors import DeviceError
 from antiphon_app.terminal.own_server import own_server
 from antiphon_app.terminal.phone import Phone
 from antiphon_app.terminal.plain import print_call
@@ -18,24 +24,55 @@ from antiphon_app.terminal.sound.choice import hushed_drivers, load_library
 from antiphon_app.terminal.sound.hardware import Hardware, choose_hardware, playing, recording
 from antiphon_app.terminal.sound.interface import NOUNS, AudioLibrary
 from antiphon_app.terminal.transcript import printable
+from antiphon_app.terminal.typed import hold_typed_call
 
 
 def run(args: Namespace, settings: Settings) -> None:
     url = call_url(args.url) if args.url else None
     with hushed_drivers():
-        library = load_library(args.audio_library)
         if args.list_devices:
-            _list_devices(library)
+            _list_devices(load_library(args.audio_library))
             return
-        hardware = choose_hardware(library, args.input, args.output)
-        if url is None:
-            _try_devices(hardware)
-            print("Loading the models...", file=sys.stderr)
-        with nullcontext((url, settings.server.api_key)) if url else own_server(settings) as (address, key):
+        try:
+            hardware = choose_hardware(load_library(args.audio_library), args.input, args.output)
+            if url is None:
+                _try_devices(hardware)
+        except DeviceError as error:
+            if args.input or args.output or args.audio_library:
+                raise
+            _type_instead(error, url, settings)
+            return
+        with _server(url, settings) as (address, key):
             phone = Phone(hardware, address, key, args.half_duplex)
             if args.push_to_talk:
                 phone.call.toggle_push_to_talk()
             _hold_call(phone, without_secrets(url) if url else "on this computer")
+
+
+def _server(url: URL | None, settings: Settings) -> AbstractContextManager[tuple[URL, SecretStr | None]]:
+    if url:
+        return nullcontext((url, settings.server.api_key))
+    print("Loading the models...", file=sys.stderr)
+    return own_server(settings)
+
+
+def _type_instead(error: DeviceError, url: URL | None, settings: Settings) -> None:
+    """Raises `error` if there is nothing to read either."""
+    lines = _typed_lines()
+    if not (sys.stdin and sys.stdin.isatty()):
+        if (first := next(lines, None)) is None:
+            raise error
+        lines = chain([first], lines)
+    with _server(url, settings) as (address, key):
+        print(f"This call is typed, and Ctrl-D ends it. To speak: {error}", file=sys.stderr)
+        hold_typed_call(address, key, lines)
+
+
+def _typed_lines() -> Iterator[str]:
+    with suppress(OSError):
+        for line in sys.stdin.buffer if sys.stdin else ():
+            if text := line.decode("utf-8-sig", "replace").strip():
+                yield text
 
 
 def _hold_call(phone: Phone, server: str) -> None:

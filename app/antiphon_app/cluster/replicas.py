@@ -17,12 +17,12 @@ from antiphon.errors import EngineError
 from antiphon.settings import Settings
 from antiphon_app.cluster.local_ray import keep_replica_private
 from antiphon_app.cluster.scale import MOST_IN_A_REPLICA
-from antiphon_app.cluster.transcription_route import OpenAiTranscription
 from antiphon_app.logs import configure_logs
 from antiphon_app.server.auth.access import Access, Needs
 from antiphon_app.server.refusals import error_response
 from antiphon_app.server.speech.openai_route import OpenAiSpeech
 from antiphon_app.server.speech.service import SpeechService
+from antiphon_app.server.transcription_route import OpenAiTranscription
 
 
 class _Replica:

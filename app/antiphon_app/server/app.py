@@ -17,6 +17,7 @@ from antiphon_app.server.auth.access import Access, Guard
 from antiphon_app.server.auth.client_secrets import Grant
 from antiphon_app.server.auth.minting import minting_route
 from antiphon_app.server.call_runner import run_call
+from antiphon_app.server.engine_routes import engine_routes
 from antiphon_app.server.refusals import bad_request
 from antiphon_app.server.speech.routes import speech_routes
 from antiphon_app.transports.realtime.client_events import SessionFields
@@ -39,6 +40,7 @@ def create_app(admission: Admission) -> Starlette:
             *_operator_routes(admission),
             *_call_routes(admission, access),
             *speech,
+            *engine_routes(admission),
             *viewer_routes(admission.settings, access.has_key),
             *web_routes(),
         ],

@@ -100,13 +100,16 @@ class RealtimeCaller(Caller):
                 self.is_responding = True
             case "response.done":
                 self.is_responding = False
-                self._note_cancelled(event.response or {})
+                self._note_ending(event.response or {})
             case "session.created":
                 self.id = (event.session or {}).get("id")
             case "error" if (error := event.error or {}).get("code") != "response_cancel_not_active":
                 self.errors.append(str(error.get("message")))
 
-    def _note_cancelled(self, response: dict[str, Any]) -> None:
+    def _note_ending(self, response: dict[str, Any]) -> None:
+        if response.get("status") == "failed":
+            error = (response.get("status_details") or {}).get("error") or {}
+            self.errors.append(str(error.get("message", "a response failed")))
         if response.get("status") == "cancelled":
             items = {item.get("id") for item in response.get("output") or ()}
             for reply in self.loudspeaker.replies:

@@ -152,11 +152,13 @@ class Session:
         if reply_id in self._responses.out_of_band:
             self._responses.end_out_of_band(reply_id, Outcome.CANCELLED)
         elif reply_id and reply_id != self.replying:
-            raise RequestError("response_cancel_not_active", "That response is over.", "response_id")
+            raise RequestError(
+                "response_cancel_not_active", "Cancellation failed: that response is over.", "response_id"
+            )
         elif self._dialog.can_cancel:
             self._tell(facts.CancelRequested())
         else:
-            raise RequestError("response_cancel_not_active", "There is no response to cancel.")
+            raise RequestError("response_cancel_not_active", "Cancellation failed: no active response found.")
 
     def truncate(self, item_id: str, audio_end_ms: int) -> None:
         """Takes the client's word that it stopped playing a reply at `audio_end_ms`."""
@@ -173,8 +175,13 @@ class Session:
             item.played(round(played_ms * CALL_RATE / 1000), underruns)
 
     def configure(self, options: CallOptions) -> None:
-        recalled, self._call.options = options.turn.pauses != self.options.turn.pauses, options
-        if recalled:
+        before, self._call.options = self.options, options
+        if (options.reply.instructions, options.reply.tools) != (
+            before.reply.instructions,
+            before.reply.tools,
+        ):
+            self._responses.read_instructions()
+        if options.turn.pauses != before.turn.pauses:
             self._tell(facts.PausesRecalled(PauseProfile.of(options.turn.pauses)))
         self._tell(facts.ContextChanged(policy_for(self._call.settings, self.engines, options)))
 

@@ -36,6 +36,8 @@ def read_cues(evidence: Evidence, words: Words) -> dict[str, float]:
     cues = {cue: 1.0} if cue else {}
     if evidence.score is not None:
         cues["voice"] = _log_odds(USUAL_SCORE) - _log_odds(evidence.score)
+        if cue in ("fragment", "acknowledgement", "greeting"):  # a word alone nearly always sounds finished
+            cues["voice"] = max(cues["voice"], 0)
     if evidence.completeness is not None and len(said) > FRAGMENT_WORDS and cue != "dictation":
         if evidence.completeness > FINISHED_ABOVE:
             cues["finished words"] = min(evidence.completeness - FINISHED_ABOVE, 2.5)

@@ -18,7 +18,7 @@ HIGHEST_FLOOR_S = 1.4
 FLOOR_FADING = 0.97  # for each turn since a long pause
 MARGIN_S = 0.08
 
-DICTATION_FADING = 0.8  # for each brisk dictation
+DICTATION_FADING = 0.7  # for each brisk dictation
 DICTATION_RANGE_S = (0.2, 2.0)
 TELLING_WORDS = 3  # a turn with fewer had no room for a pause
 

@@ -1,5 +1,6 @@
 """What an opened engine is and can do. The pipeline reads this, and guesses nothing from a name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,6 +49,8 @@ class Capabilities:
     calls_tools: bool = True
     speculates: bool = True  # an LLM whose reply may be begun early and thrown away
     repeatable: bool = True  # a request has no side effects, so it may be retried or sent as a probe
+    context_tokens: int | None = None  # an LLM's, for prompt and reply together
+    count_tokens: Callable[[str], int] | None = None  # exactly, as the LLM would
     checks_prefix: bool = False  # an ASR that takes `prefix` as a guess, which may be wrong
     batch_size: int = 1  # how many requests an ASR gains from having at once
     voice: VoiceTraits = field(default_factory=VoiceTraits)

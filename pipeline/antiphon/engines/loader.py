@@ -13,6 +13,7 @@ from antiphon.engines.asr.chinese import SimplifiedAsr
 from antiphon.engines.asr.guard import GuardedAsr
 from antiphon.engines.asr.hotwords import CheckedHotwords
 from antiphon.engines.capabilities import Capabilities
+from antiphon.engines.llm.guard import GuardedLlm
 from antiphon.engines.protocols import Asr, Llm, Tts, TurnModel
 from antiphon.engines.registry import function
 from antiphon.engines.resilience.breaker import Breaker
@@ -60,7 +61,7 @@ async def open_engines(settings: Settings, own: OwnEngines | None = None) -> Asy
         phrases = [settings.llm.greeting, settings.turn.reprompt, settings.faults.apology]
         yield Engines(
             _resilient_asr(stages["asr"], resources),
-            ResilientLlm(failover_for(stages["llm"], resources)),
+            _resilient_llm(stages["llm"], resources, is_own=own.llm is not None),
             await _resilient_tts(stages["tts"], resources, phrases),
             own.speech_probability or Silero().stream,
             await _load_turn_model(settings, resources, own.turn_model),
@@ -182,6 +183,17 @@ async def _named(spec: EngineSpec, work: Awaitable[Any]) -> Any:
     except AntiphonError as error:
         error.args = (as_named(spec.name, str(error)),)
         raise
+
+
+def _resilient_llm(loaded: Sequence[LoadedEngine], resources: Resources, is_own: bool) -> ResilientLlm:
+    """A user's own LLM gets the conversation as it is, and may choose to say nothing."""
+
+    def guarded(one: LoadedEngine) -> Llm:
+        clock = one.spec.settings.llm.clock
+        return GuardedLlm(one.opened.engine, one.opened.capabilities.local if clock is None else clock)
+
+    primary = loaded[0].opened.engine if is_own else guarded(loaded[0])
+    return ResilientLlm(failover_for(loaded, resources, [primary, *map(guarded, loaded[1:])]))
 
 
 def _resilient_asr(loaded: Sequence[LoadedEngine], resources: Resources) -> ResilientAsr:

@@ -24,6 +24,9 @@ class TtsSettings(EngineSettings):
     reference_text: str | None = None  # what that clip says
     accept_licence: bool = False  # for weights that forbid commercial use
     speed: Annotated[float, Field(ge=0.25, le=4)] = 1
+    response_format: Literal["pcm", "wav"] = "pcm"  # these three are for a server
+    sample_rate: Annotated[int, Field(ge=4000, le=384_000)] = 24_000  # of PCM that does not state its own
+    extra_body: dict[str, object] = {}
     pronunciations: dict[str, str] = {}
 
     def check_supported(self) -> None:

@@ -71,7 +71,10 @@ class TtsStream:
         self.figures = Figures()
         self._loop = asyncio.get_running_loop()
         self._timeline = Timeline(self._loop.time())
-        chunker, pace = Chunker.for_settings(settings, preset), pace or Pace(settings.tts.speed)
+        chunker, pace = (
+            Chunker.for_settings(settings, preset, is_from_model=False),
+            pace or Pace(settings.tts.speed),
+        )
         request_id = f"speech_{secrets.token_hex(8)}"
         self._synthesis = Synthesis(tts, chunker, self._timeline, self._buffered_s, request_id, voicing, pace)
         self._synthesis.ahead_s = AMPLE_S + UNTAKEN_S

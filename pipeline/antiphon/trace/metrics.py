@@ -2,7 +2,7 @@
 
 from antiphon.trace.timeline import Span, Timeline
 
-COUNTS = ("underruns", "underrun_ms", "pauses", "drafts_discarded")
+COUNTS = ("underruns", "underrun_ms", "pauses", "drafts_discarded", "history_dropped")
 FLAGS = ("cold_start", "heard_is_estimate", "prompt_shortened")
 NOTED = (
     "first_partial_ms",

@@ -117,15 +117,6 @@ async def test_wrong_settings_are_named(tiny, settings, complaint):
             pass
 
 
-async def test_without_its_extra_mandarin_is_neither_offered_nor_started(tiny, monkeypatch):
-    monkeypatch.setattr(kokoro_text, "MANDARIN_NEEDS", ("no_such_package",))
-    async with tiny() as tts:
-        assert "zf_xiaoxiao" not in tts.traits.voices
-    with pytest.raises(AntiphonError, match=r'pip install "\.\[mandarin\]"'):
-        async with tiny(language="zh"):
-            pass
-
-
 async def test_a_voice_file_of_noise_is_an_error_and_never_heard(tiny, tmp_path):
     np.full((510, 256), np.nan, "<f4").tofile(tmp_path / "mine.bin")
     async with tiny(voice=str(tmp_path / "mine.bin")) as tts:

@@ -119,7 +119,10 @@ class RealtimeProtocol:
                 session.delete(event.item_id)
                 return {"type": "conversation.item.deleted", "item_id": event.item_id}
             case client.ItemRetrieve():
-                item = session.item(event.item_id)
+                try:
+                    item = session.item(event.item_id)
+                except RequestError as error:
+                    raise RequestError("item_retrieve_invalid_item_id", str(error), error.param) from None
                 found = item_json(event.item_id, item.message, item.spoken, item.status)
                 return {"type": "conversation.item.retrieved", "item": found}
             case client.ItemTruncate():

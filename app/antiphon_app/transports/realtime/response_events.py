@@ -73,6 +73,9 @@ class ResponseEncoder:
 
     def done(self, event: events.ReplyEnded) -> Json:
         details = _ENDINGS.get(event.outcome, _RAN_OUT if event.ran_out else None)
+        if details and "error" in details:
+            message = event.error or "The audio could not be transcribed."
+            details = details | {"error": details["error"] | {"message": message}}
         status = details["type"] if details else "completed"
         return {"type": "response.done", "response": self._describe(status, details, _usage(event.usage))}
 

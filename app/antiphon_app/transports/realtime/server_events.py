@@ -76,7 +76,7 @@ class EventEncoder:
                 yield from self._responses[event.reply_id].tool_requested(event)
             case events.ReplyEnded():
                 yield self._responses.pop(event.reply_id).done(event)
-            case events.TurnFailed():
+            case events.TurnFailed() if self.has_extensions:  # a stock client may stop at any error
                 yield error_event("server_error", "engine_failed", event.reason)
 
     def _with(self, item_id: str) -> ResponseEncoder:

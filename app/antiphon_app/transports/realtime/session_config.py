@@ -3,9 +3,12 @@
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import structlog
+
 from antiphon.audio.g711 import TELEPHONE_RATE
 from antiphon.audio.pcm import CALL_RATE
 from antiphon.call.engines import Engines
+from antiphon.call.memory import check_room
 from antiphon.call.options import CallOptions, ReplyOptions
 from antiphon.dialog.endpointer import Endpointing, answering_after
 from antiphon.engines.protocols import ToolSpec
@@ -28,6 +31,8 @@ from antiphon_app.transports.realtime.client_fields import (
 
 EAGERNESS = {"low": 0.2, "medium": 0.5, "high": 0.8}
 NO_PARAMETERS = {"type": "object", "properties": {}}
+
+log = structlog.get_logger()
 
 
 def read_session(data: object, settings: Settings, engines: Engines) -> SessionFields:
@@ -78,6 +83,8 @@ class SessionConfig:
             input_format=_format(heard.format, "session.audio.input.format") or self.input_format,
             output_format=_format(said.format, "session.audio.output.format") or self.output_format,
         )
+        if fields.instructions or fields.tools:
+            config._check_room()
         return (
             config._detecting(heard.turn_detection) if "turn_detection" in heard.model_fields_set else config
         )
@@ -113,14 +120,20 @@ class SessionConfig:
 
     def _tools(self, tools: list[ClientTool], param: str) -> tuple[ToolSpec, ...]:
         if tools and not self.engines.llm.capabilities.calls_tools:
-            reason = "This server's language model cannot call tools; llm.model must name one that can."
-            raise RequestError("invalid_value", reason, param)
+            log.warning("a client's tools were left out; llm.model must name a model that can call them")
+            return ()
         for at, tool in enumerate(tools):
             if tool.name in self.engines.tools:
                 raise RequestError(
                     "invalid_value", "The server has a tool of that name.", f"{param}.{at}.name"
                 )
         return tuple(ToolSpec(t.name, t.description or "", t.parameters or NO_PARAMETERS) for t in tools)
+
+    def _check_room(self) -> None:
+        reply, llm = self.options.reply, self.engines.llm.capabilities
+        tools = (*self.engines.tools.specs, *reply.tools)
+        if problem := check_room(self.settings.llm, llm, reply.instructions, tools):
+            raise RequestError("context_length_exceeded", f"T{problem[1:]}.", "session.instructions")
 
     def _check_language(self, transcription: Transcription | None) -> None:
         ours = self.settings.asr.language

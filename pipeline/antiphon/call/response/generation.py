@@ -1,7 +1,6 @@
 """Builds a call's prompts and streams the LLM's answers to them. It changes nothing in history."""
 
 import asyncio
-import json
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
@@ -9,8 +8,9 @@ from dataclasses import dataclass, field
 import structlog
 
 from antiphon.call.context import CallContext
+from antiphon.call.memory import prompt_budget, tokens_in_tools
 from antiphon.call.options import ReplyOptions
-from antiphon.conversation.items import Item, count_tokens
+from antiphon.conversation.items import Item
 from antiphon.conversation.prompt import Prompt, build_prompt
 from antiphon.engines.protocols import ToolSpec
 from antiphon.engines.runtime.job import Job, Urgency, adopt_job, working_on
@@ -51,7 +51,7 @@ class Generation:
     def __init__(self, call: CallContext) -> None:
         self._call = call
         self._llm = call.engines.llm
-        self._budget = call.settings.llm.context_tokens - call.settings.llm.max_tokens
+        self._budget = prompt_budget(call.settings.llm, self._llm.capabilities)
         self._now = asyncio.get_running_loop().time
 
     def new_round(self, options: ReplyOptions, draft_for: str = "") -> Round:
@@ -134,6 +134,5 @@ class Generation:
     def _prompt(
         self, items: Sequence[Item], options: ReplyOptions, draft_for: str, budget: int, fill: float = 1.0
     ) -> Prompt:
-        tools = self.tools_for(options)
-        reserved = sum(count_tokens(t.name + t.description + json.dumps(dict(t.parameters))) for t in tools)
+        reserved = tokens_in_tools(self.tools_for(options))
         return build_prompt(items, options.instructions, budget, reserved, draft_for, fill)

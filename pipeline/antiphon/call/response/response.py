@@ -165,7 +165,7 @@ class Response:
             names = ("prompt_tokens", "cached_tokens", "output_tokens")
             usage = events.Usage(*(sum(round.counted(name) for round in self._rounds) for name in names))
             ran_out = any(round.ran_out for round in self._rounds)
-            self._emit(events.ReplyEnded(self.id, outcome, self.heard, usage, ran_out))
+            self._emit(events.ReplyEnded(self.id, outcome, self.heard, usage, ran_out, self.timeline.error))
 
     def _add_item(self, voicing: Voicing | None = None, timeline: Timeline | None = None) -> OutputItem:
         context, voicing, timeline = self._context, voicing or self.options.voicing, timeline or self.timeline

@@ -1,6 +1,7 @@
 """Carries out what turn-taking decides about replies, and keeps history equal to what was heard."""
 
 import asyncio
+from collections.abc import Set
 
 import structlog
 
@@ -26,6 +27,8 @@ MOST_OUT_OF_BAND = 4
 IDLE_FILL = 0.8  # trimming costs a prefill, so it is done early, while nobody waits
 # A client that times playback by the clock counts a pause as audio, and so overshoots by up to this.
 TRUNCATE_SLACK_MS = 2000
+
+log = structlog.get_logger()
 
 
 class Responses:
@@ -78,10 +81,10 @@ class Responses:
             del self._ledgers[next(iter(self._ledgers))]
         # A reply with options of its own needed room for those, which says nothing about later prompts.
         if outcome is not Outcome.DISCARDED and response.options == self._call.options.reply:
-            self._call.history.trim(response.dropped)
+            self._forget(response.dropped, response)
         if outcome in (Outcome.COMPLETED, Outcome.CANCELLED):
             prompt = self._generation.next_prompt(fill=IDLE_FILL)
-            self._call.history.trim(prompt.dropped)
+            self._forget(prompt.dropped, response)
             self._prefill(prompt)
         return response
 
@@ -102,6 +105,19 @@ class Responses:
             and self._call.engines.llm.capabilities.local
         ):
             self._prefill(self._generation.next_prompt(so_far))
+
+    def read_instructions(self) -> None:
+        """Lets a local LLM read new instructions and tools before a turn has to wait for that."""
+        if self._live is None and self._call.engines.llm.capabilities.local:
+            if self._prefilling:
+                self._prefilling.cancel()
+            self._prefill(self._generation.next_prompt())
+
+    def _forget(self, item_ids: Set[str], response: Response) -> None:
+        if item_ids:
+            self._call.history.trim(item_ids)
+            response.timeline.count("history_dropped", len(item_ids))
+            log.info("the oldest turns no longer fit the prompt; see llm.context_tokens", items=len(item_ids))
 
     def begin_out_of_band(self, options: ReplyOptions) -> None:
         """Starts a written reply that takes nobody's turn, so turn-taking never hears of it."""

@@ -1,13 +1,16 @@
 """Reads a streamed chat completion, in all the dialects that servers speak."""
 
+import json
 import time
-import uuid
 from collections.abc import AsyncGenerator, AsyncIterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from antiphon.engines.llm.tool_markup import as_json, new_call_id
 from antiphon.engines.runtime.job import note, still_working
 from antiphon.messages import ToolCall
+
+_CALL_FIELDS = ("index", "id", "type", "function")
 
 
 async def frames(pieces: AsyncIterable[bytes]) -> AsyncGenerator[str, None]:
@@ -44,6 +47,7 @@ class _CallSoFar:
     id: str
     name: str = ""
     arguments: str = ""
+    extra: dict[str, Any] = field(default_factory=dict)  # such as Gemini's thought signature
 
 
 class Completion:
@@ -64,7 +68,10 @@ class Completion:
         self._time_thoughts(delta)
         if _has_thoughts(delta) or delta.get("tool_calls"):
             still_working()
-        for fragment in delta.get("tool_calls") or ():
+        fragments = delta.get("tool_calls") or []
+        if older := delta.get("function_call"):
+            fragments = fragments or [{"function": older}]
+        for fragment in [fragments] if isinstance(fragments, dict) else fragments:
             self._add_to_call(fragment)
         content = delta.get("content") or ""
         if isinstance(content, list):
@@ -73,7 +80,12 @@ class Completion:
 
     def tool_calls(self) -> list[ToolCall]:
         return [
-            ToolCall(call.id or f"call_{uuid.uuid4().hex[:12]}", call.name, call.arguments or "{}")
+            ToolCall(
+                call.id or new_call_id(),
+                call.name,
+                call.arguments or "{}",
+                json.dumps(call.extra) if call.extra else "",
+            )
             for call in self._calls
         ]
 
@@ -88,15 +100,23 @@ class Completion:
     def _add_to_call(self, fragment: dict[str, Any]) -> None:
         index, call_id = fragment.get("index"), fragment.get("id") or ""
         function = fragment.get("function") or {}
+        arguments = "" if function.get("arguments") is None else as_json(function["arguments"])
         call = next((call for call in reversed(self._calls) if call.index == index), None)
         # Some servers give every call the same index, or none: there a new id and name start the next.
-        if call is None or (function.get("name") and call.name and call_id not in ("", call.id)):
+        if call is None or (function.get("name") and call.name and _starts_another(call, call_id, arguments)):
             call = _CallSoFar(index, call_id)
             self._calls.append(call)
         call.id = call.id or call_id
         if function.get("name") != call.name:  # others repeat the name in every fragment
             call.name += function.get("name") or ""
-        call.arguments += function.get("arguments") or ""
+        # Some open a call with empty arguments, and then send the real ones whole.
+        call.arguments = arguments if call.arguments == "{}" and arguments else call.arguments + arguments
+        call.extra |= {key: value for key, value in fragment.items() if value and key not in _CALL_FIELDS}
+
+
+def _starts_another(call: _CallSoFar, call_id: str, arguments: str) -> bool:
+    is_whole = call.arguments != "{}" and ToolCall("", "", call.arguments).is_well_formed
+    return call_id not in ("", call.id) or (is_whole and arguments.startswith("{"))
 
 
 def _has_thoughts(delta: dict[str, Any]) -> bool:

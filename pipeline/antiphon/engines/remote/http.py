@@ -6,7 +6,8 @@ import json
 import time
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
 from functools import partial
 from types import SimpleNamespace
 
@@ -69,7 +70,9 @@ class Route:
             async with await self._send(method, body, headers) as response:
                 if response.status >= 300:
                     answer = await response.text(errors="replace")
-                    raise self.refusal(answer, private, f"answered {response.status}", response.status)
+                    refusal = self.refusal(answer, private, f"answered {response.status}", response.status)
+                    refusal.retry_after_s = _seconds_in(response.headers.get("Retry-After", ""))
+                    raise refusal
                 yield response
         except (TimeoutError, aiohttp.ClientError) as error:
             # aiohttp's errors carry the request's headers and the proxy's credentials.
@@ -183,6 +186,15 @@ async def _start_connecting(_session: object, context: SimpleNamespace, _details
 
 async def _note_connected(_session: object, context: SimpleNamespace, _details: object) -> None:
     note(connect_ms=round((time.monotonic() - context.connecting_since) * 1000, 1))
+
+
+def _seconds_in(retry_after: str) -> float:
+    """The header holds seconds or a date."""
+    with suppress(ValueError):
+        return float(retry_after)
+    with suppress(ValueError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
 
 
 def _reason_in(body: str) -> str:

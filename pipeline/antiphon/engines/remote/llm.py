@@ -8,10 +8,13 @@ from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 
 import aiohttp
+import structlog
 
 from antiphon.engines.capabilities import Capabilities
 from antiphon.engines.protocols import Llm, ToolSpec
 from antiphon.engines.remote.chat_stream import Completion, frames
+from antiphon.engines.remote.dialect import Dialect
+from antiphon.engines.remote.discovery import Ollama, context_of
 from antiphon.engines.remote.http import RefusalError, Route
 from antiphon.engines.runtime.opening import Opened, Resources
 from antiphon.errors import ContextOverflowError, EngineError
@@ -25,15 +28,32 @@ OVERFLOW = re.compile(
 )
 LINGER_S = 0.1  # for the bytes after [DONE], without which the connection cannot be used again
 REQUESTS_REMEMBERED = 1024
+LONGEST_CONTEXT = 32_768  # unless the settings ask for more: hours of talk, all paid for at every turn
+
+log = structlog.get_logger()
 
 
 async def open_llm(settings: LlmSettings, resources: Resources) -> Opened[Llm]:
     llm = await resources.stack.enter_async_context(contextlib.aclosing(RemoteLlm(settings)))
-    return Opened(llm, settings.model, "remote", Capabilities(prefills=settings.engine == "vllm"))
+    context = await context_of(settings)
+    if context is None and await (ollama := Ollama(settings)).is_the_server():
+        context, llm.dialect.drops_bounds = await ollama.context(), True
+        resources.stack.callback(asyncio.create_task(ollama.keep_warm()).cancel)
+        if (settings.context_tokens or 0) > context:
+            log.warning(
+                f"Ollama cuts a prompt short at {context} tokens, so that is used in place of "
+                "llm.context_tokens; start Ollama with a larger OLLAMA_CONTEXT_LENGTH"
+            )
+    elif settings.context_tokens:
+        context = None
+    context = context and min(context, settings.context_tokens or LONGEST_CONTEXT)
+    capabilities = Capabilities(prefills=settings.engine == "vllm", context_tokens=context)
+    return Opened(llm, settings.model, "remote", capabilities)
 
 
 class RemoteLlm:
     def __init__(self, settings: LlmSettings) -> None:
+        self.dialect = Dialect(settings)
         self._settings = settings
         self._route = Route("llm", settings, "chat/completions")
         self._asked: deque[int] = deque(maxlen=REQUESTS_REMEMBERED)
@@ -41,7 +61,24 @@ class RemoteLlm:
     async def stream(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()
     ) -> AsyncGenerator[str | ToolCall, None]:
-        body = _encode(self._request(messages, tools))
+        """A request that is refused for a field or a form that it can do without is sent again without."""
+        while True:
+            request = self.dialect.request(messages, tools)
+            try:
+                async with contextlib.aclosing(self._stream(_encode(request), messages, tools)) as pieces:
+                    async for piece in pieces:
+                        yield piece
+                return
+            except RefusalError as error:
+                if not error.blames_request:
+                    raise
+                self.dialect.learn_from(error.body)
+                if self.dialect.request(messages, tools) == request:
+                    raise
+
+    async def _stream(
+        self, body: bytes, messages: Sequence[Message], tools: Sequence[ToolSpec]
+    ) -> AsyncGenerator[str | ToolCall, None]:
         private = [message.text for message in messages]
         private += [call.arguments for message in messages for call in message.tool_calls]
         self._asked.append(_fingerprint(messages, tools))
@@ -78,30 +115,13 @@ class RemoteLlm:
             return
         if messages and messages[-1].role != "user":  # some templates write the last reply differently
             messages = [*messages, Message("user", "")]
-        request = self._request(messages, tools) | {"max_tokens": 1}
+        request = self.dialect.request(messages, tools) | {"max_tokens": 1}
         with contextlib.suppress(EngineError):  # the next turn meets the same fault, and reports it
             async with self._route.post(_encode(request), "application/json", ()) as response:
                 await response.read()
 
     async def aclose(self) -> None:
         await self._route.aclose()
-
-    def _request(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> dict[str, object]:
-        settings = self._settings
-        request: dict[str, object] = {
-            "messages": [_encode_message(message) for message in messages],
-            "temperature": settings.temperature,
-            "max_tokens": settings.max_tokens,  # bounds a server that misses an abort
-            "stream": True,
-            "stream_options": {"include_usage": True},
-        }
-        if settings.model:
-            request["model"] = settings.model
-        if tools:
-            request["tools"] = [_encode_tool(tool) for tool in tools]
-        if settings.engine == "vllm":  # each family of chat templates has its own word for it
-            request["chat_template_kwargs"] = {"enable_thinking": False, "thinking": False}
-        return request | settings.extra_body
 
     def _read(self, payload: str, completion: Completion, private: Sequence[str]) -> str:
         try:
@@ -120,20 +140,3 @@ def _fingerprint(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> int:
 def _encode(request: dict[str, object]) -> bytes:
     """Half of a surrogate pair would make a server refuse this turn and every later one."""
     return json.dumps(request, ensure_ascii=False).encode(errors="replace")
-
-
-def _encode_message(message: Message) -> dict[str, object]:
-    encoded: dict[str, object] = {"role": message.role, "content": message.text}
-    if message.tool_calls:
-        encoded["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in message.tool_calls
-        ]
-    if message.answers:
-        encoded["tool_call_id"] = message.answers
-    return encoded
-
-
-def _encode_tool(tool: ToolSpec) -> dict[str, object]:
-    function = {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
-    return {"type": "function", "function": function}

@@ -30,9 +30,9 @@ class NotPcmError(Exception):
 
 
 class PcmStream:
-    def __init__(self, headers: Mapping[str, str]) -> None:
+    def __init__(self, headers: Mapping[str, str], usual_rate: int = DEFAULT_RATE) -> None:
         content_type = headers.get("Content-Type", "").lower()
-        self.rate = _number(headers.get("x-audio-sample-rate"), content_type, "rate") or DEFAULT_RATE
+        self.rate = _number(headers.get("x-audio-sample-rate"), content_type, "rate") or usual_rate
         self._channels = _number(headers.get("x-audio-channels"), content_type, "channels") or 1
         self._media_type = content_type.partition(";")[0]
         self._is_float = False
@@ -41,10 +41,13 @@ class PcmStream:
         self._left: int | None = None  # bytes of audio to come, if a WAV header promised a number
 
     @classmethod
-    def of_event(cls, event: Mapping[str, object], headers: Mapping[str, str]) -> Self:
+    def of_event(cls, event: Mapping[str, object], headers: Mapping[str, str], usual_rate: int) -> Self:
         """For audio that comes in server-sent events, which may state its format themselves."""
         names = {"sample_rate": "x-audio-sample-rate", "channels": "x-audio-channels"}
-        return cls({header: str(event.get(key) or headers.get(header, "")) for key, header in names.items()})
+        return cls(
+            {header: str(event.get(key) or headers.get(header, "")) for key, header in names.items()},
+            usual_rate,
+        )
 
     def push(self, data: bytes) -> Samples:
         self._pending += data

@@ -42,7 +42,8 @@ class RemoteTts:
             return  # servers refuse it, or babble
         voicing = current_job().voicing
         speed = min(max(self._settings.speed * voicing.speed, SLOWEST), FASTEST)
-        body = json.dumps({**self._fields(voicing.voice, speed), "response_format": "pcm", "input": text})
+        fields = {**self._fields(voicing.voice, speed), "response_format": self._settings.response_format}
+        body = json.dumps({**fields, **self._settings.extra_body, "input": text})
         has_spoken = False
         async with self._route.post(body.encode(), "application/json", [text]) as response:
             if response.content_type.endswith("json"):
@@ -50,13 +51,15 @@ class RemoteTts:
                 raise self._route.refusal(answer, [text], "sent JSON instead of audio")
             has_events = response.content_type == "text/event-stream"
             try:
-                async with aclosing(self._events(response, text) if has_events else _raw(response)) as pieces:
+                async with aclosing(
+                    self._events(response, text) if has_events else self._raw(response)
+                ) as pieces:
                     async for speech in pieces:
                         if len(speech.samples):
                             has_spoken = True
                             yield speech
             except NotPcmError as found:
-                problem = f"sent {found} instead of 16-bit PCM; use a server that honours response_format=pcm"
+                problem = f"sent {found} instead of 16-bit PCM; try tts.response_format=wav"
                 raise self._route.failure(problem) from None
         if not has_spoken:
             raise self._route.failure("sent no audio; check tts.model and tts.voice")
@@ -83,13 +86,12 @@ class RemoteTts:
                 raise self._route.refusal(payload, [text])
             is_done = is_done or kind == "speech.audio.done"
             if kind == "speech.audio.delta":
-                audio = audio or PcmStream.of_event(event, response.headers)
+                audio = audio or PcmStream.of_event(event, response.headers, self._settings.sample_rate)
                 yield Speech(audio.push(data), audio.rate)
         if not is_done:
             raise self._route.failure("hung up before its answer was complete; see the server's log")
 
-
-async def _raw(response: aiohttp.ClientResponse) -> AsyncGenerator[Speech, None]:
-    audio = PcmStream(response.headers)
-    async for piece in response.content.iter_any():
-        yield Speech(audio.push(piece), audio.rate)
+    async def _raw(self, response: aiohttp.ClientResponse) -> AsyncGenerator[Speech, None]:
+        audio = PcmStream(response.headers, self._settings.sample_rate)
+        async for piece in response.content.iter_any():
+            yield Speech(audio.push(piece), audio.rate)

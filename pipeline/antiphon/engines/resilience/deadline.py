@@ -5,12 +5,14 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import TypeVar
 
+from antiphon.engines.protocols import Speech
 from antiphon.engines.runtime.job import Job, Urgency, adopt_job
 from antiphon.errors import DeadlineError, EngineError
 
 T = TypeVar("T")
 
 MOST_DEADLINES = 4  # how long a caller waits for an engine that shows signs of life but gives nothing
+SLOWEST_VOICE = 5  # times as long as its audio lasts
 
 
 class Deadline:
@@ -39,10 +41,16 @@ class Deadline:
         worker = asyncio.create_task(_read(start, job, pieces))
         worker.add_done_callback(lambda _: pieces.put_nowait(None))
         release_s = allowed_s = self.seconds + extra_s
+        now, behind_s = asyncio.get_running_loop().time, 0.0
         try:
-            while piece := await self._next(pieces, job, allowed_s):
+            asked_at = now() - job.report.queued_s
+            while piece := await self._next(pieces, job, allowed_s, behind_s):
+                if isinstance(speech := piece[0], Speech):  # a trickle of audio is no better than none
+                    waited_s = max(now() - job.report.queued_s - asked_at, 0)
+                    behind_s = max(behind_s + waited_s - SLOWEST_VOICE * len(speech.samples) / speech.rate, 0)
                 pieces.task_done()
                 yield piece[0]
+                asked_at = now() - job.report.queued_s
             if worker.cancelled():
                 raise EngineError(f"{self._name}: the engine cancelled its own work")
             worker.result()
@@ -55,16 +63,17 @@ class Deadline:
                 self._letting_go.add(worker)
                 await asyncio.wait([worker], timeout=release_s)
 
-    async def _next(self, pieces: asyncio.Queue[T], job: Job, allowed_s: float) -> T:
+    async def _next(self, pieces: asyncio.Queue[T], job: Job, allowed_s: float, behind_s: float) -> T:
         now = asyncio.get_running_loop().time
-        asked_at = now()
+        asked_at, left_s = now(), allowed_s - behind_s
         while pieces.empty():
-            due = max(asked_at, job.alive_at) + allowed_s
+            due = max(asked_at, job.alive_at) + left_s
             if job.urgency() < Urgency.PARTIAL:  # less urgent work is meant to queue for as long as it takes
                 due = min(due, asked_at + MOST_DEADLINES * allowed_s)
             if now() >= due:
+                amount = "next to nothing" if behind_s else "nothing"
                 raise DeadlineError(
-                    f"{self._name}: the engine gave nothing for {now() - asked_at:.1f} s; "
+                    f"{self._name}: the engine gave {amount} for {now() - asked_at + behind_s:.1f} s; "
                     f"check its load, or raise {self._setting}"
                 )
             with suppress(TimeoutError):

@@ -49,7 +49,7 @@ class Candidate(Generic[E]):
     ) -> AsyncGenerator[T, None]:
         """A quick failure is tried once more, unless some of the answer is out or the engine would refuse."""
         now = asyncio.get_running_loop().time
-        retry_until = now() + self.deadline.seconds / 2
+        began = now()
         may_retry = self.capabilities.repeatable
         while True:
             job = replace(current_job())  # a straggler's signs of life must not count for the next attempt
@@ -62,17 +62,24 @@ class Candidate(Generic[E]):
                 raise
             except Exception as raised:
                 error = self._as_engine_error(raised)
-                if not (may_retry and error.may_pass and now() < retry_until):
+                if not (may_retry and self._is_worth_retrying(error, now() - began)):
                     if self.breaker and not error.blames_request:
                         self.breaker.open(str(error))
                     raise error from error.__cause__
                 note(retried=str(error))
                 may_retry = False
-                await asyncio.sleep(RETRY_AFTER_S)
+                await asyncio.sleep(max(RETRY_AFTER_S, error.retry_after_s))
             else:
                 if self.breaker and not job.report.cached:
                     self.breaker.served()
                 return
+
+    def _is_worth_retrying(self, error: EngineError, spent_s: float) -> bool:
+        if error.retry_after_s > RETRY_AFTER_S:  # a fallback is better than waiting
+            return (
+                error.may_pass and not self.breaker and spent_s + error.retry_after_s < self.deadline.seconds
+            )
+        return error.may_pass and spent_s < self.deadline.seconds / 2
 
     async def passes(self, request: Callable[[], AsyncGenerator[object, None]]) -> bool:
         if self.deadline.has_stragglers:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Generic, Self, TypeVar, cast
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
+from antiphon.engines.llm.speakable import speakable
 from antiphon.engines.protocols import Asr, Llm, Prefills, Speech, ToolSpec, Transcript, Tts, TurnModel
 from antiphon.engines.resilience.failover import Failover
 from antiphon.engines.runtime.job import Voicing, current_job
@@ -42,7 +43,7 @@ class ResilientLlm(_Resilient[Llm]):
     def stream(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()
     ) -> AsyncGenerator[str | ToolCall, None]:
-        return self._engines.stream(lambda llm: llm.stream(messages, tools))
+        return self._engines.stream(lambda llm: speakable(llm.stream(messages, tools)))
 
     async def prefill(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> None:
         """Has the LLM that would answer now read `messages` ahead of time, if it can."""

@@ -36,11 +36,12 @@ class Source:
     def files(self) -> list[str]:
         """Every file's path inside the model, with forward slashes."""
         if self.local:
-            found = (path for path in self.local.rglob("*") if path.is_file())
-            return sorted(path.relative_to(self.local).as_posix() for path in found)
+            return _files_in(self.local)
         import huggingface_hub
 
         with self._explaining_failure(f"'{self.name}'"):
+            if huggingface_hub.is_offline_mode():
+                return _files_in(_cached_snapshot(self.name))
             return huggingface_hub.list_repo_files(self.name)
 
     def fetch(self, file: str) -> Path:
@@ -103,9 +104,7 @@ class ModelStore:
         `variant` tells apart models that share a source.
         """
         name = variant or source.name
-        digest = hashlib.sha256(f"{source.identity()}\n{variant}".encode()).hexdigest()[:10]
-        label = re.sub(r"[^\w.-]", "-", Path(name).name)
-        folder = self.root / f"{kind}--{label}--{digest}"
+        folder = self._folder(kind, source, variant)
         if not folder.is_dir():
             try:
                 self._build(folder, kind, name, build)
@@ -120,6 +119,18 @@ class ModelStore:
                 raise ModelError(f"{source.setting}: cannot convert '{name}' ({error!r})") from error
         _check_whole(folder)
         return folder
+
+    def prepared(self, kind: str, source: Source) -> Path | None:
+        """The folder that an earlier run filled, if one did."""
+        if not (folder := self._folder(kind, source)).is_dir():
+            return None
+        _check_whole(folder)
+        return folder
+
+    def _folder(self, kind: str, source: Source, variant: str = "") -> Path:
+        digest = hashlib.sha256(f"{source.identity()}\n{variant}".encode()).hexdigest()[:10]
+        label = re.sub(r"[^\w.-]", "-", Path(variant or source.name).name)
+        return self.root / f"{kind}--{label}--{digest}"
 
     def stored(self) -> list[StoredModel]:
         models = []
@@ -160,6 +171,20 @@ class ModelStore:
                 draft.rename(folder)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
+
+
+def _files_in(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def _cached_snapshot(name: str) -> Path:
+    """What the hub's cache holds of a repository, which is seldom every file."""
+    import huggingface_hub
+
+    for repository in huggingface_hub.scan_cache_dir().repos:
+        if repository.repo_id == name and "main" in repository.refs:
+            return repository.refs["main"].snapshot_path
+    raise LookupError("HF_HUB_OFFLINE is set, and it is not in the cache")
 
 
 def _check_whole(folder: Path) -> None:

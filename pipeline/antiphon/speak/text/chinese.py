@@ -6,7 +6,7 @@ Unlike in English, plain numbers are spelled out too: voices tend to read them d
 import re
 import unicodedata
 
-from antiphon.speak.text.readings import any_of, compiled
+from antiphon.speak.text.readings import any_of, compiled, cued
 
 Match = re.Match[str]
 
@@ -83,10 +83,27 @@ def _time(match: Match) -> str:
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:[.．]\d+)?"
 _TELEPHONE = r"1[3-9]\d[ -]?\d{4}[ -]?\d{4}|0\d{2,3}-\d{7,8}|[48]00-\d{3,4}-\d{3,4}"
+_NOT_AN_AMOUNT = r"(?![\d%％]|[.．,-]\d|[次个分元块人名位通条台部万亿字]|小时)"
 _TO = r" ?[-–—~～] ?"
 
 # Earlier readings claim their text first.
-CHINESE = compiled(
+_CODES = (
+    cued(
+        r"(?:拨打|拨|致电|呼叫|电话|热线|专线|分机|手机|客服|报警|急救|火警)(?:号码|号)?[是为]?[：:]? ?",
+        rf"(?<![\d.,])\d{{3,8}}{_NOT_AN_AMOUNT}",
+        _telephone,
+    ),
+    # "打" is also to score, to pay and to type, so only the public services' numbers follow it.
+    cued(
+        r"打 ?",
+        rf"(?<!\d)(?:11[0-49]|12[02]|999|911|12\d{{3}}|9[56]\d{{3}}|100\d\d){_NOT_AN_AMOUNT}",
+        _telephone,
+    ),
+    *compiled(
+        (r"(?<![\d.,])(?:11[09]|12[02]|12\d{3}|9[56]\d{3})(?=报警|急救|热线|救护|火警|电话|客服)", _telephone)
+    ),
+)
+_NUMBERS = compiled(
     # Names such as MP3 and H100 are left to the voice, and versions and addresses are read by their parts.
     (r"[A-Za-z]+\d[A-Za-z\d]*(?![.\d])", r"\g<0>"),
     (r"(?<!\d)(\d{4})[-/.](0?[1-9]|1[0-2])[-/.](3[01]|[12]\d|0?[1-9])(?!\.?\d)", _date),
@@ -97,7 +114,6 @@ CHINESE = compiled(
     ),
     (r"(?<!\d)0[1-9](?=[月日号点])", lambda match: _digits(match[0][1])),
     (rf"(?<![\d.])(?:\+86[ -]?)?(?:{_TELEPHONE})(?!\d)", _telephone),
-    (r"(?:(?<=拨打)|(?<=致电)|(?<=电话)|(?<=分机)|(?<=电话是)) ?\d{3,}(?![\d.次个分])", _telephone),
     (r"(?:(?<=[码号])|(?<=[码号][是为：:])) ?\d{4,}(?![\d.,元])", lambda match: _digits(match[0])),
     (r"(?<![\d:：])([01]?\d|2[0-4])[:：]([0-5]\d)(?:[:：]([0-5]\d))?(?![\d:：])", _time),
     (rf"(?<=[:：]\d\d){_TO}(?=\d)|(?<=[日号点月年]){_TO}(?=\d)", "到"),
@@ -116,3 +132,4 @@ CHINESE = compiled(
     (r"[Ａ-Ｚａ-ｚ]+", lambda match: unicodedata.normalize("NFKC", match[0])),
     (r" ?& ?", "和"),
 )
+CHINESE = (*_CODES, *_NUMBERS)

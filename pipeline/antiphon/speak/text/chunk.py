@@ -29,6 +29,8 @@ class Chunk:
     """What the voice is sent: stripped, and never without a word."""
     edits: tuple[Edit, ...] = field(default=(), repr=False, compare=False)
     """What turns `written` into `spoken`, in order, apart from the stripping."""
+    follows: str = field(default="", repr=False, compare=False)
+    """The end of the text before it, which may show how a number is to be read."""
 
     def written_before(self, spoken_offset: int) -> str:
         """The whole written words that have been fully said once `spoken[:spoken_offset]` has."""

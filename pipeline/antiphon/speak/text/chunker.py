@@ -28,18 +28,20 @@ class Chunker:
         pronunciations: Mapping[str, str] = MappingProxyType({}),
         language: str = "en",
         preset: Preset = ASSISTANT,
+        is_from_model: bool = True,
     ) -> None:
         language = re.split("[-_]", language.lower())[0]
         table = {" ".join(phrase.split()): said for phrase, said in pronunciations.items() if phrase.strip()}
-        self._markup = MarkupFilter()
+        self._markup = MarkupFilter(is_from_model)
         self._new_cutter = partial(Cutter, table, language)
         self._cutter = self._new_cutter(preset.sizes)
         self._verbaliser = Verbaliser(table, language)
         self._adapts = preset.adapts
+        self._before = ""
 
     @classmethod
-    def for_settings(cls, settings: Settings, preset: Preset = ASSISTANT) -> Self:
-        return cls(settings.tts.pronunciations, settings.tts.language, preset)
+    def for_settings(cls, settings: Settings, preset: Preset = ASSISTANT, is_from_model: bool = True) -> Self:
+        return cls(settings.tts.pronunciations, settings.tts.language, preset, is_from_model)
 
     @property
     def thinking(self) -> bool:
@@ -62,7 +64,8 @@ class Chunker:
         pieces = self._new_cutter([Size(clause=words, joint=words, most=words)]).push(text)
         if not pieces or not count_words(rest := text.removeprefix(pieces[0])) or rest == text:
             return [chunk]
-        return self._chunks([chunk.written.removesuffix(rest), rest])
+        first = self._verbaliser.chunk(chunk.written.removesuffix(rest), chunk.follows)
+        return [first, self._verbaliser.chunk(rest, chunk.follows + first.written)]
 
     def flush(self) -> list[Chunk]:
         """The model has stalled: give up the whole words held so far. More may be pushed later."""
@@ -73,4 +76,8 @@ class Chunker:
         return self._chunks(self._cutter.push(self._markup.finish()))
 
     def _chunks(self, pieces: list[str]) -> list[Chunk]:
-        return [self._verbaliser.chunk(piece) for piece in pieces]
+        chunks = []
+        for piece in pieces:
+            chunks.append(chunk := self._verbaliser.chunk(piece, self._before))
+            self._before = chunk.follows + piece
+        return chunks

@@ -29,6 +29,13 @@ ADDRESSES = compiled(
     (r"<?\b(?:https?://(?:www\.)?|www\.)([\w-]+(?:\.[\w-]+)*)(?:[:/?#]\S*[\w/=]|/)?>?", say.address),
     (r"(?<![\w.-])((?:[\w-]+\.)+(?:com|org|net|edu|gov|io|ai|dev|co\.uk))\b(?:/\S*[\w/=]|/)?", say.address),
 )
+# Telephone numbers, which would be read as hundreds and thousands.
+TELEPHONES = compiled(
+    (r"(?<![\w$-])(?:\+?1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}\b", say.digits),
+    (r"(?<!\w)\+(?=[\d ()-]{9})\d+(?:[ -]\(?\d+\)?)*\d|(?<![\w.,:-])0\d{2,4}(?: ?\d{3,4}){2}\b", say.digits),
+    (r"(?<![\w$-])\d{3}-(?!\d\d[05]0)\d{4}\b", say.digits),
+    (_after("call", "dial") + r"\d{3,}\b(?![.,]\d)", say.digits),
+)
 # Earlier readings claim their text first.
 ENGLISH = compiled(
     # Dates.
@@ -37,11 +44,6 @@ ENGLISH = compiled(
     (rf"\b(?P<month>{_MONTH}) {_NTH}(?:[-–](?P<until>{_DAY}))?\b(?!%|[.,:]\d){_AND_YEAR}", say.date),
     (rf"{_START}{_NTH} (?:of )?(?P<month>{_MONTH})(?!\w){_AND_YEAR}", say.day_first_date),
     (rf"\b({_MONTH}) ({_YEAR})\b", say.month_and_year),
-    # Telephone numbers and codes, which would be read as hundreds and thousands.
-    (r"(?<![\w$-])(?:\+?1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}\b", say.digits),
-    (r"(?<!\w)\+(?=[\d ()-]{9})\d+(?:[ -]\(?\d+\)?)*\d|(?<![\w.,:-])0\d{2,4}(?: ?\d{3,4}){2}\b", say.digits),
-    (r"(?<![\w$-])\d{3}-(?!\d\d[05]0)\d{4}\b", say.digits),
-    (_after("call", "dial", "zip", "code", "code is", "pin", "pin is") + r"\d{3,}\b(?![.,]\d)", say.digits),
     # Times.
     (rf"(?<![\w:.])([01]?\d|2[0-4]):([0-5]\d)(?!:?\d){_HALF_DAY}?", say.time),
     (rf"(?<![\w:.])(1[0-2]|0?[1-9])(?:\.([0-5]\d))?{_HALF_DAY}", say.time),

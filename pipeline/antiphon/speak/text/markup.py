@@ -3,7 +3,8 @@
 import html
 import re
 
-from antiphon.speak.text.markup_rules import RULES, THINK_TAGS, Effect, Rule
+from antiphon.messages import THINK_TAGS
+from antiphon.speak.text.markup_rules import RULES, Effect, Rule
 
 _THINK_END = re.compile(rf"</(?:{THINK_TAGS})>\Z", re.IGNORECASE)
 _THINK_TAIL = 16  # characters: enough for the longest closing tag
@@ -11,7 +12,10 @@ _MAY_BE_MARKUP = re.compile("|".join(rule.partial.pattern for rule in RULES), re
 
 
 class MarkupFilter:
-    def __init__(self) -> None:
+    def __init__(self, is_from_model: bool = True) -> None:
+        """Other text has thoughts only at its very start, as when a model's output is piped in."""
+        self._is_from_model = is_from_model
+        self._has_words = False
         self.thinking = False
         self._held = ""
         self._previous = "\n"  # the last character let through, which rules look behind at
@@ -43,6 +47,7 @@ class MarkupFilter:
         clean = ""
         while self._held and (text := self._step(patient)) is not None:
             clean += text
+            self._has_words = self._has_words or any(map(str.isalnum, text))
             self._previous = text[-1:] or self._previous
             self._in_table_row &= text != "\n"
             patient = True
@@ -69,6 +74,8 @@ class MarkupFilter:
     def _apply(self, rule: Rule, match: re.Match[str]) -> str:
         text = match.expand(rule.becomes)
         match rule.effect:
+            case Effect.THINK if self._has_words and not self._is_from_model:
+                return match[0].strip("<>")
             case Effect.THINK:
                 self.thinking = True
             case Effect.ITEM:

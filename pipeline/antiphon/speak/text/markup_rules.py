@@ -4,6 +4,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
+from antiphon.messages import THINK_TAGS
 from antiphon.speak.text.chunk import UNSPACED
 
 
@@ -28,7 +29,6 @@ def _rule(whole: str, partial: str, becomes: str = "", effect: Effect | None = N
     return Rule(re.compile(whole, re.IGNORECASE), re.compile(partial, re.IGNORECASE), becomes, effect)
 
 
-THINK_TAGS = "think|thinking|thought|reasoning"
 _BLOCK_TAGS = "br|p|div|li|ul|ol|h[1-6]|hr|tr|table|blockquote|pre"
 _ATTRIBUTES = r"""(?: +[\w:-]+=(?:"[^"\n]*"|'[^'\n]*'|[^\s>"']+))* */?>"""
 _TAG_SO_FAR = r"<(?:/?(?:[a-z][\w-]{0,20}(?:/| /?| [\w:-]{1,20}(?:=[^>\n]{0,300})?)?)?)"
@@ -54,6 +54,10 @@ _DIRECTION = rf"(?:[a-z]+ly )?(?:{_SOUNDS}|{_GESTURES})\b[a-z ,']{{0,32}}"
 _FEW_WORDS = r"(?:[a-z]{1,12}(?: [a-z]{0,12}){0,2})?"
 
 RULES = (
+    # A terminal's colour codes and titles.
+    _rule(r"\x1b\[[0-?]*[ -/]*[@-~]", r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4})?"),
+    _rule(r"\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)", r"\x1b\][^\x07\x1b\n]{0,300}\x1b?"),
+    _rule(r"\x1b\([0-~]", r"\x1b\("),
     # At the start of a line: indentation, fences, rules, headings, quotes, bullets, numbers, table rows.
     _rule(rf"{_LINE}[^\S\n]", rf"{_LINE}[^\S\n]"),
     _rule(

@@ -2,10 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 Said = str | Callable[[re.Match[str]], str]
 """What a match is said as: a template or a function."""
-Reading = tuple[re.Pattern[str], Said]
+
+
+class Reading(NamedTuple):
+    pattern: re.Pattern[str]
+    said: Said
+    cue: re.Pattern[str] | None = None  # the text before a match must end in this, in whichever chunk it is
 
 
 def any_of(names: Iterable[str]) -> str:
@@ -13,4 +19,8 @@ def any_of(names: Iterable[str]) -> str:
 
 
 def compiled(*readings: tuple[str, Said]) -> tuple[Reading, ...]:
-    return tuple((re.compile(pattern), said) for pattern, said in readings)
+    return tuple(Reading(re.compile(pattern), said) for pattern, said in readings)
+
+
+def cued(cue: str, pattern: str, said: Said) -> Reading:
+    return Reading(re.compile(pattern), said, re.compile(rf"{cue}\Z"))

@@ -12,7 +12,7 @@ def address(match: Match) -> str:
     return re.sub(r"[.@_+-]", lambda mark: f" {words.ADDRESS_MARKS[mark[0]]} ", match[1])
 
 
-def _ordinal(day: str) -> str:
+def ordinal(day: str) -> str:
     number = int(day)
     return f"{number}{'th' if 10 < number < 14 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
 
@@ -41,21 +41,21 @@ def month_and_year(match: Match) -> str:
 
 def date(match: Match) -> str:
     parts = match.groupdict()
-    until = f" to {_ordinal(parts['until'])}" if parts.get("until") else ""
+    until = f" to {ordinal(parts['until'])}" if parts.get("until") else ""
     year = f", {_year(parts['year'])}" if parts["year"] else ""
-    return f"{_month(parts['month'])} {_ordinal(parts['day'])}{until}{year}"
+    return f"{_month(parts['month'])} {ordinal(parts['day'])}{until}{year}"
 
 
 def day_first_date(match: Match) -> str:
     article = "" if match.string[: match.start()].lower().endswith("the ") else "the "
     year = f" {_year(match['year'])}" if match["year"] else ""
-    return f"{article}{_ordinal(match['day'])} of {_month(match['month'])}{year}"
+    return f"{article}{ordinal(match['day'])} of {_month(match['month'])}{year}"
 
 
 def numeric_date(match: Match) -> str:
     month, day = sorted((int(match[1]), int(match[3])))
     if 1 <= month <= 12 and (12 < day <= 31 or day == month):
-        return f"{words.MONTHS[month - 1]} {_ordinal(str(day))}, {_year(match[4])}"
+        return f"{words.MONTHS[month - 1]} {ordinal(str(day))}, {_year(match[4])}"
     # Either order is possible, so it is said in the order written.
     return f"{int(match[1])}, {int(match[3])}, {_year(match[4])}"
 
@@ -94,8 +94,18 @@ def measure(match: Match) -> str:
     return lower + _counted(match["amount"], words.UNITS[match["unit"].replace(" ", "")])
 
 
+def in_groups(number: str) -> str:
+    """Digit by digit, with a pause after every three or four of a long one."""
+    if len(number) <= 5:
+        return " ".join(number)
+    size = 4 if len(number) % 4 == 0 or len(number) == 11 else 3
+    head = number[: len(number) % size] if size == 4 else ""
+    groups = re.findall(rf"\d{{{size}}}(?:\d\Z)?|\d+", number[len(head) :])
+    return ", ".join(" ".join(group) for group in filter(None, [head, *groups]))
+
+
 def digits(match: Match) -> str:
-    groups = ", ".join(" ".join(group) for group in re.findall(r"\d+", match[0]))
+    groups = ", ".join(map(in_groups, re.findall(r"\d+", match[0])))
     return f"plus {groups}" if match[0].startswith("+") else groups
 
 

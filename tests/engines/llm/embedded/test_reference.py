@@ -24,12 +24,28 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 64,
 }
+MULTIPLIERS = {
+    "attention_multiplier": 0.1,
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.4,
+    "logits_scaling": 4.0,
+}
 VARIANTS = {
     "llama with biases": {"attention_bias": True, "mlp_bias": True},
     "llama 3": {"rope_parameters": LLAMA3_ROPE, "tie_word_embeddings": True},
     "linear rope": {"rope_parameters": {"rope_type": "linear", "rope_theta": 10_000.0, "factor": 4.0}},
     "mistral": {"model_type": "mistral"},
     "qwen2": {"model_type": "qwen2"},
+    "smollm3": {"model_type": "smollm3", "no_rope_layers": [1, 0], "pad_token_id": 0},
+    "granite": {"model_type": "granite", **MULTIPLIERS},
+    "granite 4": {
+        "model_type": "granitemoehybrid",
+        "layer_types": ["attention"] * 2,
+        "position_embedding_type": "rope",
+        "num_local_experts": 0,
+        "shared_intermediate_size": 96,
+        **MULTIPLIERS,
+    },
     "qwen3": {"model_type": "qwen3", "head_dim": 32},
 }
 

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 from antiphon.engines.llm.embedded.chat import ChatFormat
 from antiphon.engines.llm.embedded.engine import EmbeddedLlm
 from antiphon.engines.llm.embedded.fetch import fetch_llm
-from antiphon.engines.llm.embedded.tool_markup import CallReader
+from antiphon.engines.llm.tool_markup import CallReader
 from antiphon.engines.protocols import ToolSpec
 from antiphon.engines.runtime.job import Job, working_on
 from antiphon.engines.runtime.store import ModelStore

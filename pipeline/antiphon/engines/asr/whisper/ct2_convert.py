@@ -1,4 +1,4 @@
-"""Turns a Whisper checkpoint in safetensors into CTranslate2's int8 format, with NumPy alone."""
+"""Turns a Whisper checkpoint in safetensors into CTranslate2's format, with NumPy alone."""
 
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ def convert_whisper(checkpoint: Checkpoint, target: Path) -> None:
     spec.config.suppress_ids_begin = config.get("begin_suppress_tokens") or []
     spec.config.lang_ids = sorted(config.get("lang_to_id", {}).values())
     spec.validate()
-    spec.optimize("int8")
+    spec.optimize("float16")  # a CPU rounds them to int8 as they load
     spec.save(str(target))
 
 

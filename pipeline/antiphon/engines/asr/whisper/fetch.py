@@ -39,4 +39,12 @@ def fetch_whisper(settings: AsrSettings, store: ModelStore) -> Path:
 
             convert_whisper(checkpoint, target)
 
-    return store.prepare("whisper-onnx-1" if on_cpu else "whisper-ct2-2", source, build)
+    if on_cpu:
+        return store.prepare("whisper-onnx-1", source, build)
+    try:
+        return store.prepare("whisper-ct2-3", source, build)
+    except ModelError:
+        # Version 2 holds weights that were rounded to int8, which is better than no model.
+        if rounded := store.prepared("whisper-ct2-2", source):
+            return rounded
+        raise

@@ -13,7 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
-from antiphon.engines.llm.embedded.tool_markup import CLOSE, OPEN, CallReader
+from antiphon.engines.llm.tool_markup import CLOSE, OPEN, CallReader
 from antiphon.engines.protocols import ToolSpec
 from antiphon.errors import EngineError, ModelError
 from antiphon.messages import Message, ToolCall
@@ -51,6 +51,8 @@ class ChatFormat:
         # Tags such as <think> steer the model too, though tokenizers do not call them special.
         markers = [token.content for token in added.values() if token.special or token.content[0] in "<["]
         self._marker_start = re.compile(f"(?={'|'.join(map(re.escape, [*markers, *TOOL_TAGS]))}).")
+        # SmolLM3's template offers tools, but leaves it to us to write earlier calls into the replies.
+        self._writes_calls_as_text = OPEN in texts["default"] and "tool_calls" not in texts["default"]
         self.calls_tools = self._writes_calls_that_can_be_read()
 
     def encode(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> list[int]:
@@ -62,8 +64,14 @@ class ChatFormat:
                 f"llm.model: its chat template refused the conversation ({type(error).__name__}); "
                 "use a model that takes system, user and assistant messages"
             ) from error
-        tokens: list[int] = self._tokenizer.encode(prompt, add_special_tokens=False).ids
+        return self.spell(prompt)
+
+    def spell(self, text: str) -> list[int]:
+        tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
         return tokens
+
+    def count_tokens(self, text: str) -> int:
+        return len(self.spell(self._as_plain_text(text)))
 
     def new_speller(self) -> Callable[[int], str]:
         """A function from each token of one reply to the whole characters that it completes."""
@@ -83,7 +91,11 @@ class ChatFormat:
         turn: dict[str, object] = {"role": message.role, "content": self._as_plain_text(message.text)}
         if message.tool_calls:
             calls = [{"name": call.name, "arguments": _arguments(call)} for call in message.tool_calls]
-            turn["tool_calls"] = self._as_plain_data([_function(call) for call in calls])
+            if self._writes_calls_as_text:
+                written = (f"{OPEN}\n{self._as_plain_text(_to_json(call))}\n{CLOSE}" for call in calls)
+                turn["content"] = "\n".join([str(turn["content"]), *written]).strip()
+            else:
+                turn["tool_calls"] = self._as_plain_data([_function(call) for call in calls])
         return turn
 
     def _writes_calls_that_can_be_read(self) -> bool:
@@ -152,4 +164,7 @@ def _compile(template: str, config: dict[str, Any]) -> jinja2.Template:
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
     environment.filters["tojson"] = _to_json
+    # These tags mark a reply for training, and render nothing.
+    template = re.sub(r"(\{%-? *)generation( *-?%\})", r"\1if true\2", template)
+    template = re.sub(r"(\{%-? *)endgeneration( *-?%\})", r"\1endif\2", template)
     return environment.from_string(template, globals=names)

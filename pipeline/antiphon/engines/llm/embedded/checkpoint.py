@@ -14,7 +14,7 @@ from antiphon.engines.runtime.onnx_graph import Floats
 from antiphon.engines.runtime.store import Source
 from antiphon.errors import ModelError
 
-FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
+FAMILIES = ("llama", "mistral", "qwen2", "qwen3", "smollm3", "granite", "granitemoehybrid")
 LONGEST_CONTEXT = 32768  # bounds the rotary tables; a CPU is far too slow well before this
 VALUES_PER_READ = 1 << 21
 
@@ -35,6 +35,13 @@ class Architecture:
     context: int
     epsilon: float
     rope: dict[str, Any]
+    bits: int  # for most weights
+    unrotated: frozenset[int]  # the layers that have no position embedding
+    # Granite's four multipliers.
+    attention_scale: float
+    embedding_scale: float
+    residual_scale: float
+    logit_scale: float
 
     @classmethod
     def of(cls, source: Source) -> Self:
@@ -45,6 +52,10 @@ class Architecture:
             raise unsupported(source, "is already quantised for another runtime")
         if (activation := config.get("hidden_act", "silu")) != "silu":
             raise unsupported(source, f"uses the activation '{activation}'")
+        if config.get("num_local_experts") or any(
+            "attention" not in kind for kind in config.get("layer_types") or ()
+        ):
+            raise unsupported(source, "has Mamba layers or a mixture of experts")
 
         rope = {"rope_theta": config.get("rope_theta", 10_000)}
         rope |= config.get("rope_parameters") or config.get("rope_scaling") or {}
@@ -54,15 +65,25 @@ class Architecture:
 
         # Within its window, sliding attention is the same as full attention.
         window = config.get("use_sliding_window", True) and config.get("sliding_window")
-        heads = config["num_attention_heads"]
+        heads, layers = config["num_attention_heads"], config["num_hidden_layers"]
+        head_size = config.get("head_dim") or config["hidden_size"] // heads
+        is_rotated = family != "granitemoehybrid" or config.get("position_embedding_type") == "rope"
+        rotations = config.get("no_rope_layers") or [is_rotated] * layers
         return cls(
-            layers=config["num_hidden_layers"],
+            layers=layers,
             heads=heads,
             kv_heads=config.get("num_key_value_heads") or heads,
-            head_size=config.get("head_dim") or config["hidden_size"] // heads,
+            head_size=head_size,
             context=min(config["max_position_embeddings"], window or LONGEST_CONTEXT, LONGEST_CONTEXT),
             epsilon=config["rms_norm_eps"],
             rope=rope,
+            # Granite 4.0 350M's likeliest token changes one time in four at four bits, and in twenty at eight.
+            bits=8 if family.startswith("granite") else 4,
+            unrotated=frozenset(number for number, rotates in enumerate(rotations) if not rotates),
+            attention_scale=float(config.get("attention_multiplier", head_size**-0.5)),
+            embedding_scale=config.get("embedding_multiplier", 1),
+            residual_scale=config.get("residual_multiplier", 1),
+            logit_scale=1 / config.get("logits_scaling", 1),
         )
 
     def rotary_angles(self) -> NDArray[np.float64]:

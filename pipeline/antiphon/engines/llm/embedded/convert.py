@@ -14,8 +14,9 @@ from antiphon.engines.runtime.onnx_graph import BLOCK_SIZES, CONTRIB, Graph, qua
 from antiphon.engines.runtime.store import Source
 
 EMBEDDINGS = "model.embed_tokens"
-# The head and the value projections are a sixth of SmolLM2-360M, but at four bits they cause half its error.
+# The value projections are a small part of a model, but at four bits they cause much of its error.
 SENSITIVE_BITS = 8
+RESCORED = 16  # tokens
 
 
 def convert(source: Source, folder: Path) -> None:
@@ -53,6 +54,7 @@ class _Transformer:
         length = self.op("Shape", mask, start=1)
         last = self.op("Sub", length, graph.integers([1]))
         self.extent = [self.op("Cast", value, to=TensorProto.INT32) for value in (last, length)]
+        self.embeddings = self.table(EMBEDDINGS)
         angles = shape.rotary_angles()
         self.rotation = [graph.weight([turn(angles).astype(np.float32)]) for turn in (np.cos, np.sin)]
 
@@ -67,16 +69,38 @@ class _Transformer:
                 wanted = self.graph.input(WANTED, TensorProto.INT64, ["wanted"])
                 hidden = self.op("Gather", hidden, wanted, axis=1)
             normed = self.norm(hidden, f"{layer}.post_attention_layernorm")
-            hidden = self.op("Add", hidden, self.feed_forward(normed, f"{layer}.mlp"))
+            hidden = self.op("Add", hidden, self.feed_forward(normed, layer))
 
-        head = "lm_head" if "lm_head.weight" in self.weights.shapes else EMBEDDINGS
-        logits = self.linear(self.norm(hidden, "model.norm"), head, SENSITIVE_BITS)
+        logits = self.score(self.norm(hidden, "model.norm"))
         self.op("Identity", logits, outputs=[self.graph.output("logits", [1, "wanted", "vocabulary"])])
 
     def embed(self) -> str:
-        # Not quantised: the table is mapped from disk, so only the rows in use take memory.
-        table = (rows.astype(np.float16) for rows in self.weights.rows(f"{EMBEDDINGS}.weight"))
-        return self.op("Cast", self.op("Gather", self.graph.weight(table), self.tokens), to=TensorProto.FLOAT)
+        return self.scaled(self.look_up(self.embeddings, self.tokens), self.shape.embedding_scale)
+
+    def score(self, hidden: str) -> str:
+        """Four bits find the likeliest tokens, and their rows of the whole table then score them exactly."""
+        is_tied = "lm_head.weight" not in self.weights.shapes
+        rough = self.linear(hidden, EMBEDDINGS if is_tied else "lm_head", bits=4)
+        likeliest = self.graph.fresh_name() + ".likeliest"
+        self.op("TopK", rough, self.graph.integers([RESCORED]), outputs=[self.graph.fresh_name(), likeliest])
+        rows = self.look_up(self.embeddings if is_tied else self.table("lm_head"), likeliest)
+        last = self.graph.integers([-1])
+        exact = self.op("Squeeze", self.op("MatMul", rows, self.op("Unsqueeze", hidden, last)), last)
+        return self.scaled(
+            self.op("ScatterElements", rough, likeliest, exact, axis=-1), self.shape.logit_scale
+        )
+
+    def table(self, name: str) -> str:
+        # Not quantised: it is mapped from disk, so only the rows in use take memory.
+        return self.graph.weight(rows.astype(np.float16) for rows in self.weights.rows(f"{name}.weight"))
+
+    def look_up(self, table: str, tokens: str) -> str:
+        return self.op("Cast", self.op("Gather", table, tokens), to=TensorProto.FLOAT)
+
+    def scaled(self, hidden: str, factor: float) -> str:
+        if factor == 1:
+            return hidden
+        return self.op("Mul", hidden, self.graph.weight([np.array([factor], np.float32)]))
 
     def attend(self, hidden: str, number: int) -> str:
         name, shape = f"model.layers.{number}.self_attn", self.shape
@@ -97,14 +121,23 @@ class _Transformer:
             domain=CONTRIB,
             num_heads=shape.heads,
             kv_num_heads=shape.kv_heads,
-            do_rotary=1,
+            do_rotary=int(number not in shape.unrotated),
+            scale=shape.attention_scale,
         )
-        return self.linear(attended, f"{name}.o_proj")
+        return self.scaled(self.linear(attended, f"{name}.o_proj"), shape.residual_scale)
 
-    def feed_forward(self, hidden: str, name: str) -> str:
-        gate, up = self.linear(hidden, f"{name}.gate_proj"), self.linear(hidden, f"{name}.up_proj")
+    def feed_forward(self, hidden: str, layer: str) -> str:
+        if f"{layer}.shared_mlp.input_linear.weight" in self.weights.shapes:
+            both, down = self.linear(hidden, f"{layer}.shared_mlp.input_linear"), "shared_mlp.output_linear"
+            gate, up = f"{layer}.gate", f"{layer}.up"
+            self.op("Split", both, outputs=[gate, up], axis=-1, num_outputs=2)
+        else:
+            gate, up = (self.linear(hidden, f"{layer}.mlp.{part}_proj") for part in ("gate", "up"))
+            down = "mlp.down_proj"
         silu = self.op("QuickGelu", gate, domain=CONTRIB, alpha=1.0)
-        return self.linear(self.op("Mul", silu, up), f"{name}.down_proj")
+        return self.scaled(
+            self.linear(self.op("Mul", silu, up), f"{layer}.{down}"), self.shape.residual_scale
+        )
 
     def norm(self, hidden: str, name: str) -> str:
         gain = self.graph.weight([self.weights.vector(f"{name}.weight")])
@@ -114,7 +147,8 @@ class _Transformer:
         heads = self.op("Reshape", hidden, self.graph.integers([0, 0, -1, self.shape.head_size]))
         return self.op("Reshape", self.norm(heads, name), self.graph.integers([0, 0, -1]))
 
-    def linear(self, hidden: str, name: str, bits: int = 4) -> str:
+    def linear(self, hidden: str, name: str, bits: int | None = None) -> str:
+        bits = bits or self.shape.bits
         height, width = self.weights.shapes[f"{name}.weight"]
         scales = []
 

@@ -12,33 +12,31 @@ import numpy as np
 from antiphon.engines.capabilities import embedded
 from antiphon.engines.llm.embedded.chat import ChatFormat
 from antiphon.engines.llm.embedded.decoder import Decoder
-from antiphon.engines.llm.embedded.fetch import fetch_llm
+from antiphon.engines.llm.embedded.fetch import fetch_llm, model_name
 from antiphon.engines.llm.embedded.lookup import guess_next
 from antiphon.engines.llm.embedded.sampling import choose, is_looping
 from antiphon.engines.llm.embedded.slots import Slot, SlotPool
-from antiphon.engines.llm.embedded.tool_markup import CallReader
+from antiphon.engines.llm.tool_markup import CallReader
 from antiphon.engines.protocols import Llm, ToolSpec
 from antiphon.engines.runtime import job
 from antiphon.engines.runtime.opening import Opened, Resources, in_thread
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.errors import ContextOverflowError, EngineError
 from antiphon.messages import Message, ToolCall
-from antiphon.settings import DEFAULT_LLM, LlmSettings
+from antiphon.settings import LlmSettings
 
 T = TypeVar("T")
 
 SLOTS, MOST_SLOTS = 4, 32  # and between them, two for each core: a little more than it has calls
 MOST_THREADS = 4  # beyond this, a small model waits for memory rather than for cores
+LONGEST_CONTEXT = 8192  # unless the settings ask for more, since every token of it slows a CPU down
 STEP_TOKENS = 24  # a step cannot be interrupted, and more urgent work waits behind it
 
 
 async def open_llm(settings: LlmSettings, resources: Resources) -> Opened[Llm]:
-    llm = await in_thread(
-        lambda: EmbeddedLlm(fetch_llm(settings, resources.store), settings, resources.scheduler)
-    )
-    return Opened(
-        llm, settings.model or DEFAULT_LLM, "cpu", embedded(prefills=True, calls_tools=llm.calls_tools)
-    )
+    folder = await in_thread(lambda: fetch_llm(settings, resources.store))
+    llm = await in_thread(lambda: EmbeddedLlm(folder, settings, resources.scheduler))
+    return Opened(llm, model_name(settings, folder), "cpu", llm.capabilities)
 
 
 class EmbeddedLlm:
@@ -47,7 +45,13 @@ class EmbeddedLlm:
         self._threads = min(scheduler.cores, MOST_THREADS)
         self._chat = ChatFormat(folder)
         self.calls_tools = self._chat.calls_tools
-        self._decoder = Decoder(folder, settings.context_tokens, self._threads)
+        self._decoder = Decoder(folder, settings.context_tokens or LONGEST_CONTEXT, self._threads)
+        self.capabilities = embedded(
+            prefills=True,
+            calls_tools=self.calls_tools,
+            context_tokens=self._decoder.context,
+            count_tokens=self._chat.count_tokens,
+        )
         slots = min(max(2 * scheduler.cores, SLOTS), MOST_SLOTS)
         self._slots = SlotPool(self._decoder.new_cache, slots, scheduler)
         # A reply is over too when the model goes on to open somebody else's turn.
@@ -65,8 +69,9 @@ class EmbeddedLlm:
                 for piece in reader.read(text):
                     if may_call or isinstance(piece, str):
                         yield piece
-        for call in reader.finish() if may_call else ():
-            yield call
+        for piece in reader.finish():
+            if may_call or isinstance(piece, str):
+                yield piece
 
     async def _write(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec]

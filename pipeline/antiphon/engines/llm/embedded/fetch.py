@@ -1,7 +1,9 @@
 """Finds the embedded language model, and converts it the first time."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
+
+import structlog
 
 from antiphon.engines.llm.embedded import chat
 from antiphon.engines.llm.embedded.decoder import CONFIG
@@ -9,12 +11,42 @@ from antiphon.engines.runtime.store import ModelStore, Source
 from antiphon.errors import ModelError
 from antiphon.settings import DEFAULT_LLM, LlmSettings
 
+KIND = "llm-onnx-2"
+# What the default and the `quality` profile have been, for an offline machine that has only those.
+_PREDECESSORS = {
+    None: "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "HuggingFaceTB/SmolLM3-3B": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+}
+
 
 def fetch_llm(settings: LlmSettings, store: ModelStore) -> Path:
     source = Source(settings.model or DEFAULT_LLM, "llm.model")
     if source.local and (source.local / CONFIG).is_file():
         return source.local
-    return store.prepare("llm-onnx-2", source, partial(_build, source))
+    try:
+        return store.prepare(KIND, source, partial(_build, source))
+    except ModelError:
+        if not (
+            folder := (older := _PREDECESSORS.get(settings.model))
+            and store.prepared(KIND, Source(older, "llm.model"))
+        ):
+            raise
+        _give_notice(source.name, older)
+        return folder
+
+
+def model_name(settings: LlmSettings, folder: Path) -> str:
+    """The one that was asked for, unless its predecessor stands in for it."""
+    older = _PREDECESSORS.get(settings.model, "")
+    is_older = older and f"--{older.partition('/')[2]}--" in folder.name
+    return older if is_older else settings.model or DEFAULT_LLM
+
+
+@cache
+def _give_notice(wanted: str, older: str) -> None:
+    structlog.get_logger().warning(
+        f"{wanted} could not be fetched, so {older} is used; run `antiphon models pull` while online"
+    )
 
 
 def _build(source: Source, folder: Path) -> None:

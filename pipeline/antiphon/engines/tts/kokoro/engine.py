@@ -21,11 +21,11 @@ from antiphon.engines.runtime.opening import Opened, Resources, in_thread
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.engines.runtime.store import ModelStore
 from antiphon.engines.tts.kokoro.source import DURATIONS, MOST_PHONEMES, KokoroVoice, find_voices, prepare
-from antiphon.engines.tts.kokoro.text import KokoroFrontEnd, can_read
+from antiphon.engines.tts.kokoro.text import KokoroFrontEnd
 from antiphon.engines.tts.shared.phonemes import LONGEST_PHRASE, Phrase
 from antiphon.engines.tts.shared.stopwatch import Stopwatch
 from antiphon.engines.tts.shared.whole_phrases import LONGEST_ON_A_CPU, TooLongError, in_turn
-from antiphon.errors import EngineError, ModelError
+from antiphon.errors import EngineError
 from antiphon.settings import TtsSettings
 
 RATE, FRAME_S = 24_000, 0.025
@@ -35,9 +35,7 @@ HAN_LASTS_FOR = 4  # letters
 
 def fetch_kokoro(settings: TtsSettings, store: ModelStore) -> Path:
     folder = prepare(settings, store)
-    name, voices = find_voices(folder, settings)
-    if not can_read(voices[name].accent):
-        raise ModelError('tts.voice: Kokoro\'s Mandarin needs `pip install ".[mandarin]"`, run in the clone')
+    find_voices(folder, settings)  # so that a wrong name is reported as the model is pulled
     return folder
 
 
@@ -52,7 +50,7 @@ async def open_kokoro(settings: TtsSettings, resources: Resources) -> Opened[Tts
 class KokoroTts:
     def __init__(self, folder: Path, settings: TtsSettings, scheduler: Scheduler, device: Placement) -> None:
         self._voice, voices = find_voices(folder, settings)
-        self._voices = {name: voice for name, voice in voices.items() if can_read(voice.accent)}
+        self._voices = voices
         vocabulary = json.loads((folder / "phonemes.json").read_bytes())
         self._front_ends = {
             voice.accent: KokoroFrontEnd(vocabulary, voice.accent) for voice in voices.values()

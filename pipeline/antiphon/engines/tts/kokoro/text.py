@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from importlib.util import find_spec
 
 from antiphon.engines.tts.kokoro.source import Accent
 from antiphon.engines.tts.shared import espeak
 from antiphon.engines.tts.shared.phonemes import Phrase, read_phrase
 
 SOUNDLESS = "$ .,;:!?ˈˌ"
-MANDARIN_NEEDS = ("cn2an", "pinyin_to_ipa", "pypinyin", "rjieba")
 
 _EVERYWHERE = {"aɪ": "I", "aʊ": "W", "eɪ": "A", "oʊ": "O", "ɔɪ": "Y", "dʒ": "ʤ", "tʃ": "ʧ"}
 _ENGLISH = _EVERYWHERE | {"ɚ": "əɹ", "ɐ": "ə", "r": "ɹ", "x": "k", "ɬ": "l", "ʲ": "", "n\u0329": "ᵊn"}
@@ -42,7 +40,3 @@ class KokoroFrontEnd:
     def _by_espeak(self, text: str) -> str:
         phonemes = espeak.transcribe(self._accent.espeak_voice, text)
         return self._respelled.sub(lambda found: self._spellings[found[0]], phonemes)
-
-
-def can_read(accent: Accent) -> bool:
-    return accent.language != "zh" or all(map(find_spec, MANDARIN_NEEDS))

@@ -1,12 +1,13 @@
 """OpenAI's `POST /v1/audio/transcriptions`."""
 
 import asyncio
+import json
 import secrets
 from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
@@ -22,13 +23,21 @@ LONGEST_UPLOAD = 25 * 2**20  # as OpenAI's
 
 
 class OpenAiTranscription:
-    def __init__(self, transcribe: Callable[[Samples], Awaitable[Transcript]], settings: AsrSettings) -> None:
+    def __init__(
+        self,
+        transcribe: Callable[[Samples], Awaitable[Transcript]],
+        settings: AsrSettings,
+        urgency: Urgency = Urgency.WAITING,
+    ) -> None:
+        self._urgency = urgency
         self._transcribe = transcribe
         self._language = settings.language
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             response = await self._answer(Request(scope, receive))
+        except ClientDisconnect:
+            return
         except RequestError as error:
             status = 413 if error.code == "file_too_large" else 400
             response = error_response(status, error.code, str(error), error.param)
@@ -44,19 +53,34 @@ class OpenAiTranscription:
         finally:
             await form.close()
         request_id = request.headers.get("x-request-id") or secrets.token_hex(8)
-        with working_on(Job(lambda: Urgency.WAITING, request_id)):
+        with working_on(Job(lambda: self._urgency, request_id)):
             text = (await self._transcribe(audio)).text
-        return (
-            PlainTextResponse(text) if form.get("response_format") == "text" else JSONResponse({"text": text})
-        )
+        return _answer_as(form, text, len(audio) / LISTEN_RATE, self._language)
 
     def _check(self, form: FormData) -> None:
-        if form.get("response_format", "json") not in ("json", "text"):
-            raise RequestError("invalid_value", "The response_format may be json or text.", "response_format")
+        if form.get("response_format", "json") not in ("json", "text", "verbose_json"):
+            raise RequestError(
+                "invalid_value", "The response_format may be json, text or verbose_json.", "response_format"
+            )
         language = str(form.get("language") or self._language).lower().partition("-")[0]
         if self._language not in (language, "auto"):
-            fix = "Give the cluster and its gateways the same asr.language, or the cluster auto."
+            fix = "Ask for that, or set its asr.language to auto."
             raise RequestError("invalid_value", f"This recogniser hears {self._language}. {fix}", "language")
+
+
+def _answer_as(form: FormData, text: str, seconds: float, language: str) -> Response:
+    if str(form.get("stream")).lower() == "true":
+        events = [
+            {"type": "transcript.text.delta", "delta": text},
+            {"type": "transcript.text.done", "text": text},
+        ]
+        return Response(
+            "".join(f"data: {json.dumps(one)}\n\n" for one in events), media_type="text/event-stream"
+        )
+    if form.get("response_format") == "text":
+        return PlainTextResponse(text)
+    details = {"task": "transcribe", "language": language, "duration": seconds}
+    return JSONResponse({"text": text, **(details if form.get("response_format") == "verbose_json" else {})})
 
 
 async def _read_form(request: Request) -> FormData:

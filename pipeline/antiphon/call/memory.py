@@ -1,0 +1,44 @@
+"""How much of the LLM's context a call's instructions and tools leave for the conversation."""
+
+import json
+from collections.abc import Callable, Sequence
+
+import structlog
+
+from antiphon.conversation.items import count_tokens
+from antiphon.engines.capabilities import Capabilities
+from antiphon.engines.protocols import ToolSpec
+from antiphon.settings import LlmSettings
+
+UNKNOWN_CONTEXT = 8192  # a server that finds a prompt too long is sent a shorter one
+LITTLE_ROOM = 1000  # tokens: about a dozen turns
+LEAST_ROOM = 150  # for the chat template and one question
+MOST_CHARACTERS_A_TOKEN = 16
+
+log = structlog.get_logger()
+
+
+def prompt_budget(settings: LlmSettings, llm: Capabilities) -> int:
+    context = llm.context_tokens or settings.context_tokens or UNKNOWN_CONTEXT
+    return context - min(settings.max_tokens, context // 2)
+
+
+def tokens_in_tools(tools: Sequence[ToolSpec], count: Callable[[str], int] = count_tokens) -> int:
+    return sum(count(tool.name + tool.description + json.dumps(dict(tool.parameters))) for tool in tools)
+
+
+def check_room(
+    settings: LlmSettings, llm: Capabilities, instructions: str, tools: Sequence[ToolSpec]
+) -> str | None:
+    """Warns if little is left. Returns the reason if nothing is, which only an exact count can show."""
+    budget = prompt_budget(settings, llm)
+    is_countable = len(instructions) < MOST_CHARACTERS_A_TOKEN * budget
+    count = llm.count_tokens if llm.count_tokens and is_countable else count_tokens
+    taken = count(instructions) + tokens_in_tools(tools, count)
+    finding = f"the instructions and tools take about {taken} of the {budget} tokens that a prompt may have"
+    fix = "shorten them, or raise llm.context_tokens"
+    if llm.count_tokens and budget - taken < min(LEAST_ROOM, budget // 4):
+        return f"{finding}; {fix}"
+    if budget - taken < min(LITTLE_ROOM, budget // 2):
+        log.warning(f"{finding}, so the assistant will soon forget earlier turns; {fix}")
+    return None

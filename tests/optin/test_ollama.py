@@ -1,0 +1,89 @@
+"""Against a real Ollama, which these tests start on loopback with a model imported from a GGUF file."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import time
+from dataclasses import replace
+
+import pytest
+
+from antiphon import events
+from antiphon.config import load_settings
+from antiphon.engines.loader import OwnEngines, open_engines
+from antiphon.engines.protocols import ToolSpec
+from antiphon.engines.remote import discovery
+from antiphon.messages import Message, ToolCall
+from tests.support.caller import call
+from tests.support.fakes import FakeAsr, FakeTts
+
+pytestmark = pytest.mark.skipif(not os.environ.get("TEST_OLLAMA_MODEL"), reason="see docs/gpu.md")
+
+CONTEXT = 1536
+CITY = {"$defs": {"City": {"type": "string"}}, "properties": {"city": {"$ref": "#/$defs/City"}}}
+WEATHER = ToolSpec("weather", "Get the weather in a city.", {"type": "object", "required": ["city"], **CITY})
+
+
+@pytest.fixture(scope="module")
+def ollama(tmp_path_factory):
+    """Runs Ollama's own commands against the server, whose address is `.host`."""
+    folder = tmp_path_factory.mktemp("ollama")
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        host = f"127.0.0.1:{unused.getsockname()[1]}"
+    given = {"HOST": host, "CONTEXT_LENGTH": CONTEXT, "KEEP_ALIVE": "4s", "NO_CLOUD": 1}
+    environment = (
+        os.environ | {"HOME": str(folder)} | {f"OLLAMA_{key}": str(value) for key, value in given.items()}
+    )
+
+    def run(*arguments):
+        return subprocess.run(["ollama", *arguments], env=environment, capture_output=True, text=True)
+
+    run.host = host
+    (folder / "Modelfile").write_text(f"FROM {os.environ['TEST_OLLAMA_MODEL']}\n")
+    with subprocess.Popen(["ollama", "serve"], env=environment, stderr=subprocess.DEVNULL) as server:
+        try:
+            while run("list").returncode and server.poll() is None:
+                time.sleep(0.2)
+            created = run("create", "imported", "-f", folder / "Modelfile")
+            assert created.returncode == 0, created.stderr
+            yield run
+        finally:
+            server.terminate()
+
+
+def engines_on(ollama, *overrides):
+    overrides = [f"llm.base_url=http://{ollama.host}/v1", "llm.model=imported", "turn.model=", *overrides]
+    return open_engines(
+        load_settings(["ollama"], overrides, environ={}), OwnEngines(FakeAsr(), None, FakeTts())
+    )
+
+
+async def test_a_greeted_call_is_answered_within_the_context_that_ollama_really_has(ollama, capsys):
+    async with engines_on(ollama, "llm.context_tokens=9000") as engines:
+        assert engines.llm.capabilities.context_tokens == CONTEXT
+        async with call("llm.greeting=Hello.", llm=engines.llm) as caller:
+            await caller.until(events.TurnTraced)
+            caller.type("What is the capital of France?")
+            await caller.until(events.TurnTraced, 2, patience=120)
+    assert "Paris" in caller.traces[1]["reply"]
+    assert "OLLAMA_CONTEXT_LENGTH" in capsys.readouterr().out
+
+
+async def test_a_tool_with_a_reference_in_its_schema_is_called_and_its_result_is_read(ollama):
+    async with engines_on(ollama) as engines:
+        asked = [Message("user", "What is the weather in Oslo?")]
+        (made,) = [
+            piece async for piece in engines.llm.stream(asked, [WEATHER]) if isinstance(piece, ToolCall)
+        ]
+        assert made.name == "weather" and "Oslo" in made.arguments
+        result = Message("tool", "Snow", answers=made.id)
+        told = [*asked, replace(Message("assistant", ""), tool_calls=(made,)), result]
+        assert "snow" in "".join([piece async for piece in engines.llm.stream(told, [WEATHER])]).lower()
+
+
+async def test_the_model_stays_loaded_through_a_silence(ollama, monkeypatch):
+    monkeypatch.setattr(discovery, "KEEP_WARM_EVERY_S", 1)
+    async with engines_on(ollama):
+        await asyncio.sleep(8)
+        assert "imported" in ollama("ps").stdout
