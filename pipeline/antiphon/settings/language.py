@@ -65,7 +65,7 @@ def with_language(tree: dict[str, Any], language: str) -> dict[str, Any]:
     code = language_code(language)
     wording = WORDINGS.get(code, OTHER_WORDING)
     tree = _filled(tree, "asr", language=code)
-    tree = _filled(tree, "llm", system_prompt=wording.prompt)
+    tree = _filled(tree, "llm", system_prompt=wording.prompt, steer=None if code == "en" else False)
     tree = _filled(tree, "faults", apology=wording.apology)
     tree = _with_voice(tree, code)
     fallback, tts = tree.get("fallback"), tree["tts"]
@@ -83,7 +83,7 @@ def _with_voice(tree: dict[str, Any], code: str) -> dict[str, Any]:
     return tree
 
 
-def _filled(tree: dict[str, Any], section: str, **defaults: str | None) -> dict[str, Any]:
+def _filled(tree: dict[str, Any], section: str, **defaults: str | bool | None) -> dict[str, Any]:
     given = tree.get(section, {})
     if not isinstance(given, dict):
         return tree

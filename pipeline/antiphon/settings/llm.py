@@ -21,6 +21,7 @@ class LlmSettings(EngineSettings):
     max_tokens: Annotated[int, Field(ge=1)] = 256
     context_tokens: Annotated[int, Field(ge=256)] | None = None  # unset: the model's or its server's
     clock: bool | None = None  # unset: on for the embedded engine
+    steer: bool | None = None  # unset: on for the default model, in English
     extra_body: dict[str, object] = {}
 
     @model_validator(mode="after")

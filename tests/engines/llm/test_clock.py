@@ -21,7 +21,7 @@ EARLIER = [Message("system", "Be brief."), Message("user", "What time is it?"), 
 def test_only_the_newest_question_is_given_the_clock(question, told):
     *earlier, asked = with_clock([*EARLIER, Message("user", question)], datetime(2031, 12, 31, 0, 5))
     assert earlier == EARLIER
-    assert asked.text.startswith(question) and told in asked.text
+    assert asked.text.endswith(question) and told in asked.text
 
 
 @pytest.mark.parametrize("question", ["Set a timer.", "What is three times four?", "Who wrote Emma?"])

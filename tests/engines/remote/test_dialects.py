@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from antiphon import events
+from antiphon.engines.llm.schemas import inlined, with_bounds_in_words
 from antiphon.engines.loader import OwnEngines
 from antiphon.engines.protocols import ToolSpec
-from antiphon.engines.remote.schemas import inlined, with_bounds_in_words
 from antiphon.messages import Message
 from antiphon.tools.toolbox import Tool
 from antiphon_app.simulate.caller import LoopbackCaller

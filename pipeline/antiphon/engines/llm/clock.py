@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from antiphon.messages import Message
 
 _TIME = re.compile(
-    r"\b(what time|what('s| is| was) the time|(the|current|exact|local) time\b(?! (of|for|it|when|to))"
+    r"\b(what time(?! (do|does|did|will|should|can|are|is (the|my|your)) )|what('s| is| was) the time|(the|current|exact|local) time\b(?! (of|for|it|when|to))"
     r"|time is it|time it is|o'clock|how (late|long until|long till)"
     r"|(open|closed) (right )?now"
     r"|am or pm|morning or|uhr|uhrzeit|wie spät|hora|horas|heure|che ore|hoe laat|godzina|который час|время)\b"
@@ -28,6 +28,7 @@ _DATE = re.compile(
     r"|今天|明天|昨天|几号|星期|周几|日期|今年|今日|明日|오늘|내일",
     re.IGNORECASE,
 )
+_ONLY_THE_TIME = re.compile(r"time( is it| it is)?( right)?( now)?(,? please)?\W*\Z", re.IGNORECASE)
 _OTHER_DAYS = {"tomorrow": ("is", 1), "yesterday": ("was", -1)}
 
 
@@ -35,8 +36,18 @@ def with_clock(messages: list[Message], now: datetime) -> list[Message]:
     asked = max((at for at, message in enumerate(messages) if message.role == "user"), default=None)
     if asked is None or not (facts := _facts(messages[asked].text.replace("’", "'"), now)):
         return messages
-    question = replace(messages[asked], text=f"{messages[asked].text}\n\n[{' '.join(facts)}]")
+    question = replace(messages[asked], text=f"({' '.join(facts)}) {messages[asked].text}")
     return [*messages[:asked], question, *messages[asked + 1 :]]
+
+
+def without_clock(text: str) -> str:
+    return re.sub(r"\A\((?:The time now|Today) is [^()]*\) ", "", text)
+
+
+def plain_time(text: str) -> str | None:
+    """The clock's reading, if `text` has one and asks for nothing else."""
+    told = re.match(r"\(The time now is (\d+:\d+ [AP]M)\.\) ", text)
+    return told[1] if told and _ONLY_THE_TIME.search(text) else None
 
 
 def _facts(question: str, now: datetime) -> list[str]:

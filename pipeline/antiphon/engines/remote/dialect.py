@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from antiphon.engines.llm.schemas import inlined, with_bounds_in_words
 from antiphon.engines.protocols import ToolSpec
-from antiphon.engines.remote.schemas import inlined, with_bounds_in_words
 from antiphon.messages import Message, ToolCall
 from antiphon.settings import LlmSettings
 

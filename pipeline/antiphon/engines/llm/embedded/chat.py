@@ -13,6 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
+from antiphon.engines.llm.schemas import inlined
 from antiphon.engines.llm.tool_markup import CLOSE, OPEN, CallReader
 from antiphon.engines.protocols import ToolSpec
 from antiphon.errors import EngineError, ModelError
@@ -48,6 +49,7 @@ class ChatFormat:
         self.control_tokens: set[int] = {
             number for number, token in added.items() if token.special and token.content not in (OPEN, CLOSE)
         }
+        self.call_token: int | None = self._tokenizer.token_to_id(OPEN)
         # Tags such as <think> steer the model too, though tokenizers do not call them special.
         markers = [token.content for token in added.values() if token.special or token.content[0] in "<["]
         self._marker_start = re.compile(f"(?={'|'.join(map(re.escape, [*markers, *TOOL_TAGS]))}).")
@@ -79,7 +81,10 @@ class ChatFormat:
         return lambda token: stream.step(self._tokenizer, token) or ""
 
     def _render(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
-        offered = [self._as_plain_data(_function(vars(tool))) for tool in tools]
+        offered = [
+            self._as_plain_data(_function(vars(tool) | {"parameters": inlined(tool.parameters)}))
+            for tool in tools
+        ]
         return (self._tool_template if tools else self._template).render(
             messages=[self._turn(message) for message in messages],
             tools=offered or None,

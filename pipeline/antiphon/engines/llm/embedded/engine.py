@@ -1,5 +1,6 @@
 """A small language model inside this process, which keeps its KV cache between turns."""
 
+import math
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
@@ -11,11 +12,14 @@ import numpy as np
 
 from antiphon.engines.capabilities import embedded
 from antiphon.engines.llm.embedded.chat import ChatFormat
-from antiphon.engines.llm.embedded.decoder import Decoder
-from antiphon.engines.llm.embedded.fetch import fetch_llm, model_name
+from antiphon.engines.llm.embedded.decoder import Decoder, Logits
+from antiphon.engines.llm.embedded.fetch import fetch_llm, is_steered, model_name
 from antiphon.engines.llm.embedded.lookup import guess_next
-from antiphon.engines.llm.embedded.sampling import choose, is_looping
+from antiphon.engines.llm.embedded.sampling import SENTENCE_ENDS, choose, is_looping
 from antiphon.engines.llm.embedded.slots import Slot, SlotPool
+from antiphon.engines.llm.steering.encoder import SentenceEncoder, fetch_encoder
+from antiphon.engines.llm.steering.intent import Intents
+from antiphon.engines.llm.steering.steered import SteeredLlm
 from antiphon.engines.llm.tool_markup import CallReader
 from antiphon.engines.protocols import Llm, ToolSpec
 from antiphon.engines.runtime import job
@@ -30,13 +34,18 @@ T = TypeVar("T")
 SLOTS, MOST_SLOTS = 4, 32  # and between them, two for each core: a little more than it has calls
 MOST_THREADS = 4  # beyond this, a small model waits for memory rather than for cores
 LONGEST_CONTEXT = 8192  # unless the settings ask for more, since every token of it slows a CPU down
+UNFINISHED_PENALTY = REPEAT_PENALTY = 8  # of a logit
 STEP_TOKENS = 24  # a step cannot be interrupted, and more urgent work waits behind it
 
 
 async def open_llm(settings: LlmSettings, resources: Resources) -> Opened[Llm]:
     folder = await in_thread(lambda: fetch_llm(settings, resources.store))
     llm = await in_thread(lambda: EmbeddedLlm(folder, settings, resources.scheduler))
-    return Opened(llm, model_name(settings, folder), "cpu", llm.capabilities)
+    name = model_name(settings, folder)
+    if not is_steered(settings, name):
+        return Opened(llm, name, "cpu", llm.capabilities)
+    intents = await in_thread(lambda: Intents(SentenceEncoder(fetch_encoder(resources.store))))
+    return Opened(SteeredLlm(llm, intents, resources.scheduler), name, "cpu", llm.capabilities)
 
 
 class EmbeddedLlm:
@@ -60,11 +69,18 @@ class EmbeddedLlm:
         self._choose = partial(choose, temperature=settings.temperature, random=np.random.default_rng())
 
     async def stream(
-        self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[ToolSpec] = (),
+        opening: str = "",
+        call_bias: float = 0,
     ) -> AsyncGenerator[str | ToolCall, None]:
-        """The reply, computed only as fast as it is read."""
+        """The reply, computed only as fast as it is read.
+
+        It is made to begin with `opening`. `call_bias` is added to the logit of its beginning with a tool call.
+        """
         reader, may_call = CallReader(), bool(tools) and self.calls_tools
-        async with aclosing(self._write(messages, tools)) as written:
+        async with aclosing(self._write(messages, tools, opening, call_bias)) as written:
             async for text in written:
                 for piece in reader.read(text):
                     if may_call or isinstance(piece, str):
@@ -74,35 +90,53 @@ class EmbeddedLlm:
                 yield piece
 
     async def _write(
-        self, messages: Sequence[Message], tools: Sequence[ToolSpec]
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], opening: str, call_bias: float
     ) -> AsyncGenerator[str, None]:
-        prompt = await self._encode(messages, tools)
+        prompt = await self._encode(messages, tools) + self._chat.spell(opening)
+        # A model that sees replies which were cut off learns to stop in mid-sentence too.
+        sees_cuts = any(one.role == "assistant" and one.text and not _is_whole(one.text) for one in messages)
+        stale = [] if opening else self._chat.spell(_repeated_reply(messages))[:1]
+        reply: list[int] = []
+        written, spell = opening, self._chat.new_speller()
+
+        def choose_next(logits: Logits) -> int:
+            if self._chat.call_token is not None and (not reply or call_bias == -math.inf):
+                logits[self._chat.call_token] += call_bias
+            if not reply:
+                logits[stale] -= REPEAT_PENALTY
+            if sees_cuts and not _is_whole(written):
+                logits[list(self._stop_tokens)] -= UNFINISHED_PENALTY
+            return self._choose(logits)
+
         # The last token is always run again: its logits are not cached.
         async with self._slots.lease(messages, prompt[:-1]) as slot:
             job.note(prompt_tokens=len(prompt), cached_tokens=len(slot.cache.tokens), output_tokens=0)
             while len(prompt) - len(slot.cache.tokens) > STEP_TOKENS:
                 await self._read_some(slot, prompt)
-            reply: list[int] = []
-            spell = self._chat.new_speller()
-            async with aclosing(self._tokens(slot, prompt)) as tokens:
+            if opening:
+                yield opening
+            async with aclosing(self._tokens(slot, prompt, choose_next)) as tokens:
                 async for token in tokens:
                     reply.append(token)
                     job.note(output_tokens=len(reply))
                     if text := spell(token):
+                        written += text
                         yield text
                     if is_looping(reply, text):
                         job.note(looped=True)
                         return
 
-    async def _tokens(self, slot: Slot, prompt: list[int]) -> AsyncGenerator[int, None]:
+    async def _tokens(
+        self, slot: Slot, prompt: list[int], choose_next: Callable[[Logits], int]
+    ) -> AsyncGenerator[int, None]:
         """The reply's tokens. The slot's last reply may be a discarded draft, so it is guessed from too."""
         earlier, unread = prompt + slot.last_reply, prompt[len(slot.cache.tokens) :]
         reply = slot.last_reply = list[int]()
-        while room := self._max_tokens - len(reply):
+        while room := min(self._max_tokens, self._decoder.context - len(prompt)) - len(reply):
             guess = guess_next(reply, earlier)[: room - 1]
             rows = await self._step(partial(self._decoder.predict_along, slot.cache, unread, guess))
             for logits, guessed in zip_longest(rows, guess):
-                if (token := self._choose(logits)) in self._stop_tokens:
+                if (token := choose_next(logits)) in self._stop_tokens:
                     return
                 reply.append(token)
                 yield token
@@ -143,3 +177,15 @@ class EmbeddedLlm:
         except Exception as error:  # ONNX Runtime's errors share no base class
             reason = str(error).strip().partition("\n")[0]
             raise EngineError(f"the embedded language model failed ({reason}); check llm.model") from error
+
+
+def _is_whole(text: str) -> bool:
+    return text.rstrip("\"”’')*} ").endswith((*SENTENCE_ENDS, ">"))
+
+
+def _repeated_reply(messages: Sequence[Message]) -> str:
+    """One that has just answered two different questions. A small model would give it to every later one."""
+    match messages:
+        case [*_, first, Message("assistant", said), second, Message("assistant", again), Message("user")]:
+            return said if said == again and first.text != second.text else ""
+    return ""

@@ -7,6 +7,7 @@ import structlog
 
 from antiphon.engines.llm.embedded import chat
 from antiphon.engines.llm.embedded.decoder import CONFIG
+from antiphon.engines.llm.steering.encoder import fetch_encoder
 from antiphon.engines.runtime.store import ModelStore, Source
 from antiphon.errors import ModelError
 from antiphon.settings import DEFAULT_LLM, LlmSettings
@@ -20,6 +21,17 @@ _PREDECESSORS = {
 
 
 def fetch_llm(settings: LlmSettings, store: ModelStore) -> Path:
+    folder = _fetch_weights(settings, store)
+    if is_steered(settings, model_name(settings, folder)):
+        fetch_encoder(store)
+    return folder
+
+
+def is_steered(settings: LlmSettings, name: str) -> bool:
+    return name == DEFAULT_LLM if settings.steer is None else settings.steer
+
+
+def _fetch_weights(settings: LlmSettings, store: ModelStore) -> Path:
     source = Source(settings.model or DEFAULT_LLM, "llm.model")
     if source.local and (source.local / CONFIG).is_file():
         return source.local
