@@ -25,16 +25,21 @@ from antiphon.engines.llm.steering.encoder import SentenceEncoder, fetch_encoder
 from antiphon.engines.runtime.store import ModelStore
 
 OUTSIDE = re.compile(
-    r"^(please |can you |could you )?(turn|switch|dim|set|play|remind|wake|send|text|call|email|book|order|cancel"
-    r"|schedule|delete|remove|pause|mute|lock|open|start|reserve|transfer|pay|add (?!\d)|put)\b"
-    r"|\bmy (calendar|alarms?|lists?|e?mails?|inbox|account|balance|order|flight|reminders?|bill|playlist|phone)\b"
+    r"^(please |can you |could you )?(turn|switch|dim|set|play|remind|wake|send|text|call|email|book"
+    r"|order|cancel|schedule|delete|remove|pause|mute|lock"
+    r"|open|start|reserve|transfer|pay|add (?!\d)|put)\b"
+    r"|\bmy (calendar|alarms?|lists?|e?mails?|inbox|account|balance|order|flight"
+    r"|reminders?|bill|playlist|phone)\b"
     r"|\b(weather|forecast|traffic|news|near me|stock price|going to rain|will it (rain|snow))\b"
 )
 TALK = re.compile(
-    r"^(who (was|wrote|invented|discovered|painted|made)|why (do|is|are) (?!my|the card)|define|explain|describe"
-    r"|spell|translate|convert|how (do|would) (i|you) (make|cook|bake|say|spell|get rid)|how many \w+ (are )?in"
+    r"^(who (was|wrote|invented|discovered|painted|made)"
+    r"|why (do|is|are) (?!my|the card)|define|explain|describe"
+    r"|spell|translate|convert|how (do|would) (i|you) (make|cook|bake|say|spell|get rid)"
+    r"|how many \w+ (are )?in"
     r"|what (is|are|'s) (the (capital|meaning|definition|square|population|largest|sum)|an? |your |\d)"
-    r"|what does \w+ mean|(tell|give) me (a|some|about|something)|how (tall|big|deep|old)|suggest|are you|do you like"
+    r"|what does \w+ mean|(tell|give) me (a|some|about|something)"
+    r"|how (tall|big|deep|old)|suggest|are you|do you like"
     r"|thank|hello|good ?bye|what time is it|what('s| is) (today's|the) date|what day)"
 )
 FROM_EACH_KIND = 2000
@@ -52,7 +57,13 @@ def labelled(paths):
         for kind, texts in written.items()
         for text in re.split(r" \| |\n", texts.strip())
     ]
-    texts = sorted({json.loads(line)["text"].lower() for path in paths for line in gzip.open(path)})
+    texts = sorted(
+        {
+            json.loads(line)["text"].lower()
+            for path in paths
+            for line in gzip.decompress(path.read_bytes()).splitlines()
+        }
+    )
     for wanted, unwanted in ((OUTSIDE, TALK), (TALK, OUTSIDE)):
         plain = [text for text in texts if wanted.search(text) and not unwanted.search(text)]
         chosen = random.Random(0).sample(plain, min(len(plain), FROM_EACH_KIND))
@@ -72,9 +83,8 @@ def main():
     table = np.hstack([meanings, WORD_SCALE * words.fit_transform(texts).toarray()])
     model, fitting = LogisticRegression(C=2, max_iter=500), {"sample_weight": weights}
     right = cross_val_predict(model, table, labels, cv=5, params=fitting) == labels
-    print(
-        f"cross-validated: {right[weights > 1].mean():.1%} of the written, {right[weights == 1].mean():.1%} of the rest"
-    )
+    written, others = right[weights > 1].mean(), right[weights == 1].mean()
+    print(f"cross-validated: {written:.1%} of the written examples, {others:.1%} of the rest")
     meaning, cues = np.split(model.fit(table, labels, **fitting).coef_[0], [meanings.shape[1]])
     fitted = {
         "bias": round(model.intercept_[0], 2),

@@ -1,4 +1,4 @@
-"""A restaurant that takes bookings with tools. It needs a model that can call them: `ollama pull llama3.2`.
+"""A restaurant that takes bookings with tools.
 
 python examples/bookings.py                                         # then open http://127.0.0.1:8765
 python examples/bookings.py "Book a table on Friday for two, under Rao."
@@ -16,7 +16,6 @@ TABLES = 3
 bookings: dict[Day, list[tuple[str, int]]] = {"Thursday": [], "Friday": [], "Saturday": []}
 
 assistant = Assistant(
-    "ollama",
     instructions="You take a restaurant's bookings. Use the tools, and answer in one short sentence.",
     greeting="Hello. Would you like to book a table?",
 )

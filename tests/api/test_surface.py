@@ -19,7 +19,7 @@ PROMISED = {
     "current_call_id": "",
     "Model": "",
     "Message": "role text tool_calls answers",
-    "ToolCall": "id name arguments",
+    "ToolCall": "id name arguments extra",
     "ToolSpec": "name description parameters",
     "Asr": "transcribe",
     "Llm": "stream",

@@ -310,9 +310,9 @@ async def test_thoughts_are_silent_and_their_time_is_traced():
     async with call(llm=FakeLlm(["<th", "ink>", *[" hmm"] * 20, "</thi", "nk>", "Noon."])) as caller:
         caller.type(QUESTION)
         await caller.settle()
-    (chunk,) = (span for span in caller.traces[0]["spans"] if span["name"] == "chunk")
+    (generation,) = (span for span in caller.traces[0]["spans"] if span["name"] == "generation")
     assert caller.tts.texts == ["Noon."]
-    assert chunk["notes"]["thinking_ms"] == pytest.approx(450, abs=30)
+    assert generation["notes"]["thinking_ms"] == pytest.approx(450, abs=30)
 
 
 async def test_each_delay_is_charged_to_its_stage_and_the_stages_sum_to_the_wait():

@@ -41,7 +41,7 @@ async def test_an_upload_at_any_rate_is_transcribed_under_its_request_id():
         ({"files": {"audio": WAV}}, "`file`"),
         ({"files": {"file": b"not audio"}}, "is not audio"),
         ({"files": {"file": WAV}, "data": {"language": "de"}}, "asr.language"),
-        ({"files": {"file": WAV}, "data": {"response_format": "srt"}}, "json or text"),
+        ({"files": {"file": WAV}, "data": {"response_format": "srt"}}, "json, text or"),
     ],
 )
 async def test_a_bad_request_is_told_what_to_change(request_, words):

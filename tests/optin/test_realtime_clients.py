@@ -23,7 +23,7 @@ CLIENTS = Path(__file__).with_name("clients")
 def model(request):
     last = request.body["messages"][-1]
     if last["role"] == "tool":
-        return chat(f"It is {last['content']}.")
+        return chat("It is ", last["content"].strip('"'), ".")  # Pipecat sends a result as JSON
     if last["content"].endswith("Break."):
         return refusal(500, "out of memory")
     return (

@@ -151,8 +151,8 @@ async def _play(answer, incoming):
 
 
 @asynccontextmanager
-async def engine_server():
-    server = EngineServer()
+async def engine_server(server=None):
+    server = server or EngineServer()
     app = web.Application(client_max_size=2**26)
     for name, path in ROUTES.items():
         app.router.add_post(f"/v1/{path}", server.handle, name=name)

@@ -10,7 +10,7 @@ from antiphon.engines.capabilities import Capabilities
 from antiphon.engines.protocols import ToolSpec
 from antiphon.settings import LlmSettings
 
-UNKNOWN_CONTEXT = 8192  # a server that finds a prompt too long is sent a shorter one
+SMALLEST_CONTEXT = 2048  # of any model in use
 LITTLE_ROOM = 1000  # tokens: about a dozen turns
 LEAST_ROOM = 150  # for the chat template and one question
 MOST_CHARACTERS_A_TOKEN = 16
@@ -18,8 +18,13 @@ MOST_CHARACTERS_A_TOKEN = 16
 log = structlog.get_logger()
 
 
-def prompt_budget(settings: LlmSettings, llm: Capabilities) -> int:
-    context = llm.context_tokens or settings.context_tokens or UNKNOWN_CONTEXT
+def prompt_budget(settings: LlmSettings, llm: Capabilities, taken: int) -> int:
+    """`taken` is the size of the instructions and tools.
+
+    Where nobody knows the context, long ones are taken as a sign that it is long too. A server that finds a
+    prompt too long is sent a shorter one.
+    """
+    context = llm.context_tokens or settings.context_tokens or max(SMALLEST_CONTEXT + taken, 4 * taken)
     return context - min(settings.max_tokens, context // 2)
 
 
@@ -31,10 +36,10 @@ def check_room(
     settings: LlmSettings, llm: Capabilities, instructions: str, tools: Sequence[ToolSpec]
 ) -> str | None:
     """Warns if little is left. Returns the reason if nothing is, which only an exact count can show."""
-    budget = prompt_budget(settings, llm)
-    is_countable = len(instructions) < MOST_CHARACTERS_A_TOKEN * budget
+    is_countable = len(instructions) < MOST_CHARACTERS_A_TOKEN * (llm.context_tokens or 0)
     count = llm.count_tokens if llm.count_tokens and is_countable else count_tokens
     taken = count(instructions) + tokens_in_tools(tools, count)
+    budget = prompt_budget(settings, llm, taken)
     finding = f"the instructions and tools take about {taken} of the {budget} tokens that a prompt may have"
     fix = "shorten them, or raise llm.context_tokens"
     if llm.count_tokens and budget - taken < min(LEAST_ROOM, budget // 4):

@@ -13,8 +13,8 @@ from antiphon.settings import LlmSettings, ToolSettings
 from antiphon.tools.toolbox import Tool, Toolbox
 
 CANNOT_CALL = (
-    "this language model cannot call tools; use one that can, with --config ollama, --config vllm "
-    "or --set llm.model=Qwen/Qwen2.5-1.5B-Instruct"
+    "this language model cannot call tools; use one that can, such as the default, "
+    "or that of --config ollama or --config vllm"
 )
 SERVER_FIX = (
     "start vLLM with --enable-auto-tool-choice --tool-call-parser hermes, start llama-server with --jinja, "

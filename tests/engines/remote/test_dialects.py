@@ -28,23 +28,24 @@ async def set_lamp(arguments):
 
 
 @pytest.fixture
-async def server():
-    async with mock.engine_server() as server:
-        server.speech = mock.speech(mock.tone(0.05))
-        yield server
+def server():
+    server = mock.EngineServer()
+    server.speech = mock.speech(mock.tone(0.05))
+    return server
 
 
 @pytest.fixture
 def calling(server, tmp_path):
     @asynccontextmanager
-    async def calling(*overrides, tools=True):
-        settings = settings_with(*remote_settings(server.base_url), f"traces.dir={tmp_path}", *overrides)
+    async def calling(*overrides):
         lamp = Tool(ToolSpec("set_lamp", "Light a lamp.", {"type": "object"}), set_lamp, "a test")
-        async with start_runtime(settings, OwnEngines(FakeAsr()), [lamp] * tools) as runtime:
-            simulated = LoopbackCaller(runtime.new_session)
-            async with simulated.calling(microphone=False):
-                server.requests.clear()
-                yield Script(simulated, None, None, None)
+        async with mock.engine_server(server):
+            settings = settings_with(*remote_settings(server.base_url), f"traces.dir={tmp_path}", *overrides)
+            async with start_runtime(settings, OwnEngines(FakeAsr()), [lamp]) as runtime:
+                simulated = LoopbackCaller(runtime.new_session)
+                async with simulated.calling(microphone=False):
+                    server.requests.clear()
+                    yield Script(simulated, None, None, None)
 
     return calling
 

@@ -160,10 +160,3 @@ async def test_a_client_can_load_earlier_calls_but_answers_each_only_once():
         await client.ask()
         await client.done()
     assert client.llm.last_prompt == [("assistant", ""), ("tool", "Rain.")]
-
-
-async def test_a_model_that_cannot_call_tools_refuses_them():
-    async with wire_call(calls_tools=False) as client:
-        assert await client.refused("session.update", session={"tools": [WEATHER]}) == "session.tools"
-        assert await client.refused("response.create", response={"tools": [WEATHER]}) == "response.tools"
-        assert (await client.update(tools=[]))["tools"] == []

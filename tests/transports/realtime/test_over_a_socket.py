@@ -197,8 +197,8 @@ async def test_a_failing_engine_fails_one_response():
     async with calling() as (server, client):
         server.engines.chat = [refusal(400, "out of memory"), chat("Fine.")]
         await client.type("Hello")
-        assert (await client.until("response.done"))["response"]["status"] == "failed"
-        assert "out of memory" in (await client.until("error"))["error"]["message"]
+        details = (await client.until("response.done"))["response"]["status_details"]
+        assert details["type"] == "failed" and "out of memory" in details["error"]["message"]
         await client.type("Hello")
         assert (await client.until("response.done"))["response"]["status"] == "completed"
 

@@ -10,7 +10,7 @@ import structlog
 from antiphon.call.context import CallContext
 from antiphon.call.memory import prompt_budget, tokens_in_tools
 from antiphon.call.options import ReplyOptions
-from antiphon.conversation.items import Item
+from antiphon.conversation.items import Item, count_tokens
 from antiphon.conversation.prompt import Prompt, build_prompt
 from antiphon.engines.protocols import ToolSpec
 from antiphon.engines.runtime.job import Job, Urgency, adopt_job, working_on
@@ -51,7 +51,6 @@ class Generation:
     def __init__(self, call: CallContext) -> None:
         self._call = call
         self._llm = call.engines.llm
-        self._budget = prompt_budget(call.settings.llm, self._llm.capabilities)
         self._now = asyncio.get_running_loop().time
 
     def new_round(self, options: ReplyOptions, draft_for: str = "") -> Round:
@@ -67,7 +66,7 @@ class Generation:
         first_token, whole = timeline.add("llm", self._now()), timeline.add("generation", self._now())
         round.notes = whole.notes
         adopt_job(Job(urgency, request_id, whole.notes))
-        budget = self._budget
+        budget = self._budget(round.options)
         for retries in range(OVERFLOW_RETRIES + 1):
             prompt = self._prompt(round.items, round.options, round.draft_for, budget)
             round.prompt_tokens = prompt.tokens
@@ -88,9 +87,8 @@ class Generation:
 
     def next_prompt(self, so_far: str = "", fill: float = 1.0) -> Prompt:
         """The start of the next turn's prompt. `so_far` is the start of what the user is saying."""
-        return self._prompt(
-            self._call.history.snapshot(), self._call.options.reply, so_far, self._budget, fill
-        )
+        options = self._call.options.reply
+        return self._prompt(self._call.history.snapshot(), options, so_far, self._budget(options), fill)
 
     async def prefill(self, prompt: Prompt) -> None:
         # A failure is left for the reply to meet, which knows what to do about it.
@@ -130,6 +128,10 @@ class Generation:
                     raise EngineError(f"the LLM yielded a {type(piece).__name__}; yield text")
                 elif len(round.calls) < most_calls:
                     round.calls.append(piece)
+
+    def _budget(self, options: ReplyOptions) -> int:
+        taken = count_tokens(options.instructions) + tokens_in_tools(self.tools_for(options))
+        return prompt_budget(self._call.settings.llm, self._llm.capabilities, taken)
 
     def _prompt(
         self, items: Sequence[Item], options: ReplyOptions, draft_for: str, budget: int, fill: float = 1.0

@@ -30,7 +30,7 @@ def alternating(messages: Sequence[Message], asks_for_reply: bool = True) -> lis
 def _append(shaped: list[Message], message: Message) -> None:
     before = shaped[-1].role if shaped else "system"
     if shaped and before == message.role != "tool" and not shaped[-1].tool_calls:
-        message = replace(message, text=f"{shaped.pop().text}\n\n{message.text}".strip())
+        message = replace(message, text="\n\n".join(filter(None, [shaped.pop().text, message.text])))
     elif before == "system" and message.role == "assistant":
         shaped.append(Message("user", CALL_BEGAN))
     elif before == "tool" and message.role == "user":

@@ -12,10 +12,12 @@ from datetime import datetime, timedelta
 from antiphon.messages import Message
 
 _TIME = re.compile(
-    r"\b(what time(?! (do|does|did|will|should|can|are|is (the|my|your)) )|what('s| is| was) the time|(the|current|exact|local) time\b(?! (of|for|it|when|to))"
+    r"\b(what time(?! (do|does|did|will|should|can|are|is (the|my|your)) )"
+    r"|what('s| is| was) the time|(the|current|exact|local) time\b(?! (of|for|it|when|to))"
     r"|time is it|time it is|o'clock|how (late|long until|long till)"
     r"|(open|closed) (right )?now"
-    r"|am or pm|morning or|uhr|uhrzeit|wie spät|hora|horas|heure|che ore|hoe laat|godzina|который час|время)\b"
+    r"|am or pm|morning or|uhr|uhrzeit|wie spät"
+    r"|hora|horas|heure|che ore|hoe laat|godzina|который час|время)\b"
     r"|几点|时间|何時|몇 시",
     re.IGNORECASE,
 )

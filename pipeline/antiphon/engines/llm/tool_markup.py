@@ -51,7 +51,7 @@ class CallReader:
         """A model may stop, or be stopped, before the end of a call."""
         held, self._held = self._held, ""
         if self._is_tagged or re.search(r'"(arguments|parameters)"', held):
-            yield from _calls_or_mistake(held)
+            yield from _calls_or_mistake(re.sub(r"</?[a-z_]*\Z", "", held))
         elif held.startswith("{"):
             yield held
 

@@ -45,6 +45,7 @@ _OPENERS = _words(
     "However See Thanks Thank"
 )
 _SHORT_MONTHS = {month[:3].lower() for month in MONTHS} | {"sept"}
+_SHORT_DAYS = _words("Mon Tue Tues Wed Thu Thur Thurs Fri Sat Sun")
 _BEFORE_A_NUMBER = _SHORT_MONTHS | _words("no nr fig vol ch p pp ext")
 _DOTTED_ORDINALS = _words("de da no nb fi cs sk pl hu tr hr sl et lv is")  # languages that write "3. Mai"
 
@@ -121,12 +122,19 @@ def _after_mark(word: str, after: str, language: str, quoted: bool) -> Break | N
         return _after_full_stop(stem, after, language)
     if may_be_a_date:
         return _unless_digits_follow(4, after, Break.CLAUSE)
+    if mark == "–" and not stem and after[1:4] in _SHORT_DAYS:
+        return Break.LAST_RESORT
+    if mark == "–" and not stem and len(after) < 4 and any(day.startswith(after[1:]) for day in _SHORT_DAYS):
+        return None
     return _unless_digits_follow(1, after, Break.CLAUSE) if mark == "–" else _MARKS[mark]
 
 
 def _after_full_stop(stem: str, after: str, language: str) -> Break | None:
     if stem in _NEVER_FINAL or (language in _DOTTED_ORDINALS and stem.isdigit() and len(stem) <= 2):
         return Break.LAST_RESORT
+    if stem in _SHORT_DAYS:  # "Tues. – Sat. only"
+        following = after[1:2]
+        return None if not following else Break.SENTENCE if following.isupper() else Break.LAST_RESORT
     if stem.lower() in _BEFORE_A_NUMBER and stem != "P":
         return _unless_digits_follow(1, after, Break.SENTENCE)
     if not _SOMETIMES_FINAL.fullmatch(stem.lstrip("0123456789:")):

@@ -68,7 +68,7 @@ def test_words_are_not_held_back():
         (HERMES, True),
         ([{"name": "default", "template": TEMPLATE}, {"name": "tool_use", "template": HERMES}], True),
         (TEMPLATE, False),
-        (HERMES.replace(WRITTEN_CALL, "{{ call.function | tojson }}"), False),
+        (HERMES.replace(WRITTEN_CALL, "{{ call.function | tojson }}"), True),
         (HERMES.replace(WRITTEN_CALL, "<tool_call><function={{ call.function.name }}></tool_call>"), False),
         ("{% if tools %}{{ raise_exception('no tools') }}{% endif %}", False),
     ],
@@ -90,7 +90,7 @@ def test_tools_calls_and_results_are_rendered_and_stay_text(tmp_path):
     tokens = ChatFormat(tmp_path).encode(messages, [WEATHER, ToolSpec("x", forged, {})])
     prompt = tokenizer.decode(tokens)
     assert '{"name": "weather", "description": "Today\'s weather in °C."' in prompt
-    assert read(prompt)[1][::2] == [READ_CALL, ("x", "{}")]
+    assert read(prompt.partition("assistant")[2])[1][::2] == [READ_CALL, ("x", "{}")]
     assert "tool\n3 °C" in prompt
     assert (tokens.count(END), prompt.count("</tool_call>"), prompt.count("</tool_response>")) == (4, 3, 0)
 

@@ -77,7 +77,7 @@ class Architecture:
             context=min(config["max_position_embeddings"], window or LONGEST_CONTEXT, LONGEST_CONTEXT),
             epsilon=config["rms_norm_eps"],
             rope=rope,
-            # Granite 4.0 350M's likeliest token changes one time in four at four bits, and in twenty at eight.
+            # At four bits, a quarter of Granite 4.0 350M's likeliest tokens change.
             bits=8 if family.startswith("granite") else 4,
             unrotated=frozenset(number for number, rotates in enumerate(rotations) if not rotates),
             attention_scale=float(config.get("attention_multiplier", head_size**-0.5)),

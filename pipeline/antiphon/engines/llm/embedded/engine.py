@@ -77,7 +77,7 @@ class EmbeddedLlm:
     ) -> AsyncGenerator[str | ToolCall, None]:
         """The reply, computed only as fast as it is read.
 
-        It is made to begin with `opening`. `call_bias` is added to the logit of its beginning with a tool call.
+        It is made to begin with `opening`. `call_bias` is added to the logit that opens a tool call.
         """
         reader, may_call = CallReader(), bool(tools) and self.calls_tools
         async with aclosing(self._write(messages, tools, opening, call_bias)) as written:

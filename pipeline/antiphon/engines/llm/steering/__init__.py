@@ -1,1 +1,1 @@
-"""Makes a very small LLM dependable: when it may call a tool, with what, and when it must say that it cannot."""
+"""Makes a very small LLM dependable: when it calls a tool, with what, and when it says that it cannot."""

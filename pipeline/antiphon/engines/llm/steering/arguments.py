@@ -14,31 +14,7 @@ from antiphon.messages import ToolCall
 
 STEM = 5  # letters
 
-_EMPTY_WORDS = frozenset(
-    [
-        "the",
-        "a",
-        "an",
-        "my",
-        "your",
-        "you",
-        "me",
-        "i",
-        "it",
-        "is",
-        "to",
-        "of",
-        "for",
-        "in",
-        "on",
-        "and",
-        "user",
-        "unknown",
-        "none",
-        "this",
-        "that",
-    ]
-)
+_EMPTY_WORDS = re.compile(r"the|an?|my|your?|me|i|it|is|to|of|for|[io]n|and|user|unknown|none|this|that")
 _NAMES_A_TIME = re.compile(r"\d|day\b|tomorrow|tonight|week|month|noon|night|morning|evening|\bnow\b")
 _NAMES_AN_AMOUNT = re.compile(
     r"\d|\b(half|couple|dozen|hundred|thousand|once|twice|both|full|max\w*|just me)\b"
@@ -93,7 +69,7 @@ def question_for(argument: str) -> str:
 
 
 def _with_duration(name: str, value: object, request: str, properties: Mapping[str, object]) -> object:
-    """ "Five minutes" is not `seconds: 5`."""
+    """Converts what was said into the argument's unit: five minutes is not `seconds: 5`."""
     units = {
         key: unit for key in properties for unit in SECONDS_IN if f"{unit}s" in words_in_name(key).split()
     }
@@ -112,7 +88,8 @@ def _as_typed(value: Any, schema: Mapping[str, Any]) -> Any:
 
 def _has_grounds(value: Any, schema: Mapping[str, Any], request: str, known: str, ignored: set[str]) -> bool:
     if isinstance(choices := schema.get("enum"), list):
-        return value in choices
+        is_a_day = str(value).lower().endswith("day")
+        return value in choices and not (is_a_day and not _NAMES_A_TIME.search(known.lower()))
     if type(value) in (int, float):
         request = in_digits(request)
         is_quoted = re.search(rf"(?<![\d.]){value:g}(?!\d)", in_digits(known))
@@ -133,5 +110,7 @@ def _is_in(value: str, text: str, ignored: set[str]) -> bool:
 
 def _stems(text: str) -> set[str]:
     return {
-        word.rstrip("s")[:STEM] for word in re.findall(r"[^\W_]+", text.lower()) if word not in _EMPTY_WORDS
+        word.rstrip("s")[:STEM]
+        for word in re.findall(r"[^\W_]+", text.lower())
+        if not _EMPTY_WORDS.fullmatch(word)
     }

@@ -38,7 +38,7 @@ def words_in_name(name: str) -> str:
 
 
 def cues_in(text: str) -> list[str]:
-    """An embedding holds a sentence's topic, but "Lock the door" differs from "Why lock a door?" in its form."""
+    """Signs of a sentence's form, since an embedding holds little but its topic."""
     words = re.findall(r"[a-z']+", text.lower().replace("’", "'"))
     small = {"my", "me", "i", "you", "your", "the", "a", "it", "this", "today", "tonight", "tomorrow", "now"}
     return [f"^{' '.join(words[:1])}", f"^{' '.join(words[:2])} ", *small.intersection(words)]

@@ -14,7 +14,8 @@ _SPELLED = re.compile(
 )
 SECONDS_IN = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 _DURATION = re.compile(
-    rf"(\d+(?:\.\d+)?|half an?|quarter of an|\ban?)( and a half)?[ -]({'|'.join(SECONDS_IN)})s?\b( and a half)?"
+    rf"(\d+(?:\.\d+)?|half an?|quarter of an|\ban?)( and a half)?"
+    rf"[ -]({'|'.join(SECONDS_IN)})s?\b( and a half)?"
 )
 
 

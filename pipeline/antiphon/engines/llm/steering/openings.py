@@ -17,7 +17,8 @@ _ONLY_AN_INTRODUCTION = re.compile(
     rf"(?i:(?:hi|hello|hey|good \w+)(?: there)?\W+)?{_INTRODUCTION}(?: [A-Z]\w+)?\W*"
 )
 _ABOUT_THEIRS = re.compile(
-    r"\b(?:what(?:'s| is| was)|remember|know|tell me|remind me of) my ((?:[\w']+ ){0,2}?[\w']+?)( called)?(?: again)?\W*\Z",
+    r"\b(?:what(?:'s| is| was)|remember|know|tell me|remind me of)"
+    r" my ((?:[\w']+ ){0,2}?[\w']+?)( called)?(?: again)?\W*\Z",
     re.IGNORECASE,
 )
 _ABOUT_THEM = re.compile(r"\b(?:where|what) do I (live|work|like|want|prefer|have)\W*\Z", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Decides, from the conversation alone, how far to trust the model's next reply. Its methods block briefly."""
+"""Decides, from the conversation alone, how far to trust the model's next reply. This blocks briefly."""
 
 import math
 import re
