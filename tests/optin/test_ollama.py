@@ -1,11 +1,11 @@
-"""Against a real Ollama, which these tests start on loopback with a model imported from a GGUF file."""
+"""Against a real Ollama, which these tests start on loopback with a model imported from local files."""
 
 import asyncio
 import os
+import shutil
 import socket
 import subprocess
 import time
-from dataclasses import replace
 
 import pytest
 
@@ -14,12 +14,25 @@ from antiphon.config import load_settings
 from antiphon.engines.loader import OwnEngines, open_engines
 from antiphon.engines.protocols import ToolSpec
 from antiphon.engines.remote import discovery
+from antiphon.engines.runtime.store import Source
 from antiphon.messages import Message, ToolCall
+from tests.optin.test_llm_servers import weather_in
 from tests.support.caller import call
 from tests.support.fakes import FakeAsr, FakeTts
 
-pytestmark = pytest.mark.skipif(not os.environ.get("TEST_OLLAMA_MODEL"), reason="see docs/gpu.md")
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("TEST_OLLAMA"), reason="set TEST_OLLAMA=1: see docs/gpu.md"
+)
 
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+TEMPLATE = """{{ if .Tools }}<|im_start|>system
+Tools: {{ range .Tools }}{{ .Function }}{{ end }}<|im_end|>
+{{ end }}{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}{{ if .ToolCalls }}<tool_call>
+{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}
+</tool_call>{{ end }}<|im_end|>
+{{ end }}<|im_start|>assistant
+"""
 CONTEXT = 1536
 CITY = {"$defs": {"City": {"type": "string"}}, "properties": {"city": {"$ref": "#/$defs/City"}}}
 WEATHER = ToolSpec("weather", "Get the weather in a city.", {"type": "object", "required": ["city"], **CITY})
@@ -40,7 +53,10 @@ def ollama(tmp_path_factory):
         return subprocess.run(["ollama", *arguments], env=environment, capture_output=True, text=True)
 
     run.host = host
-    (folder / "Modelfile").write_text(f"FROM {os.environ['TEST_OLLAMA_MODEL']}\n")
+    (folder / "model").mkdir()
+    for file in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"):
+        shutil.copyfile(Source(MODEL, "llm.model").fetch(file), folder / "model" / file)
+    (folder / "Modelfile").write_text(f'FROM ./model\nPARAMETER stop <|im_end|>\nTEMPLATE """{TEMPLATE}"""\n')
     with subprocess.Popen(["ollama", "serve"], env=environment, stderr=subprocess.DEVNULL) as server:
         try:
             while run("list").returncode and server.poll() is None:
@@ -72,13 +88,14 @@ async def test_a_greeted_call_is_answered_within_the_context_that_ollama_really_
 
 async def test_a_tool_with_a_reference_in_its_schema_is_called_and_its_result_is_read(ollama):
     async with engines_on(ollama) as engines:
-        asked = [Message("user", "What is the weather in Oslo?")]
+        examples = [message for city in ("Paris", "Rome", "Lima") for message in weather_in(city)]
+        asked = [*examples, Message("user", "Weather in Oslo?")]
         (made,) = [
             piece async for piece in engines.llm.stream(asked, [WEATHER]) if isinstance(piece, ToolCall)
         ]
         assert made.name == "weather" and "Oslo" in made.arguments
-        result = Message("tool", "Snow", answers=made.id)
-        told = [*asked, replace(Message("assistant", ""), tool_calls=(made,)), result]
+        result = Message("tool", "Snowy", answers=made.id)
+        told = [*asked, Message("assistant", "", (made,)), result]
         assert "snow" in "".join([piece async for piece in engines.llm.stream(told, [WEATHER])]).lower()
 
 
