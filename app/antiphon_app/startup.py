@@ -1,9 +1,11 @@
 """What every command that holds calls does first."""
 
+import asyncio
 import gc
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import structlog
 
@@ -11,6 +13,7 @@ from antiphon.call.engines import Engines
 from antiphon.call.memory import check_room
 from antiphon.call.session import Session
 from antiphon.engines.loader import OwnEngines, open_engines
+from antiphon.engines.resilience.resilient import ResilientLlm
 from antiphon.errors import ConfigError
 from antiphon.settings import DEFAULT_LLM, Settings
 from antiphon.tools.opening import CANNOT_CALL, open_tools, try_tools
@@ -18,6 +21,9 @@ from antiphon.tools.toolbox import Tool, Toolbox
 from antiphon.trace.store import TraceStore
 from antiphon.transport.loopback import LoopbackTransport
 from antiphon.transport.protocol import Transport
+from antiphon_app.calls.builtin_tools import builtin_tools, hang_up_after_goodbye
+from antiphon_app.calls.program import Program
+from antiphon_app.calls.webhook import open_webhook
 from antiphon_app.exports.observers import open_observers
 from antiphon_app.exports.prometheus import TurnMetrics
 
@@ -30,11 +36,15 @@ class Runtime:
     engines: Engines
     traces: TraceStore
     metrics: TurnMetrics = field(default_factory=TurnMetrics)
-    watch: Callable[[Session], None] = lambda _: None  # is shown each new session
+    program: Program = field(default_factory=Program)
+    model: ResilientLlm | None = None  # the LLM itself, where a reply function stands in front of it
+    observers_caught_up: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
 
-    def new_session(self, transport: Transport | None = None) -> Session:
+    def new_session(
+        self, transport: Transport | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> Session:
         session = Session(self.engines, self.settings, transport or LoopbackTransport(), self.traces)
-        self.watch(session)
+        self.program.attach(session, self.settings.call, metadata or {})
         return session
 
 
@@ -46,7 +56,11 @@ async def start_runtime(
     async with AsyncExitStack() as stack:
         observers = stack.enter_context(open_observers(settings.traces))
         # Tools first, so that a wrong command is reported before a long download, not after it.
-        toolbox = await stack.enter_async_context(open_tools(settings.tools, tools))
+        built_in = builtin_tools(settings.tools.builtin or (), settings.asr.language == "en")
+        toolbox = await stack.enter_async_context(open_tools(settings.tools, [*tools, *built_in]))
+        listeners = await stack.enter_async_context(open_webhook(settings))
+        if "end_call" in (settings.tools.builtin or ()):
+            listeners.append(hang_up_after_goodbye)
         engines = await stack.enter_async_context(open_engines(settings, own))
         instructions = settings.llm.system_prompt
         if problem := check_room(settings.llm, engines.llm.capabilities, instructions, toolbox.specs):
@@ -63,7 +77,9 @@ async def start_runtime(
         gc.freeze()
         stack.callback(gc.unfreeze)
         with closing(TraceStore(settings.traces)) as traces:
-            runtime = Runtime(settings, engines, traces)
+            runtime = Runtime(
+                settings, engines, traces, program=Program(listeners=listeners), model=engines.llm
+            )
             traces.observers += [runtime.metrics.observe, *observers]
             yield runtime
 

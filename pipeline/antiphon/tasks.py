@@ -16,6 +16,9 @@ class Tasks:
         self._timers: set[asyncio.TimerHandle] = set()
         self._is_closed = False
 
+    def __len__(self) -> int:
+        return len(self._running)
+
     def spawn(self, work: Coroutine[object, object, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._running.add(task)

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import asynccontextmanager
+from functools import partial
 
 import pytest
 import structlog
@@ -25,24 +26,16 @@ from antiphon import (
 from antiphon.engines.runtime.job import Job, working_on
 from antiphon_app.api import observers
 from antiphon_app.api.replying import Replier
+from tests.api.scripted import scripted
 from tests.server.clients import dialled, eventually, free_port
-from tests.support.fakes import FakeAsr, FakeLlm, FakeTts
+from tests.support.fakes import FakeAsr, FakeLlm
 
 QUICK = {"first_token": 0, "per_token": 0}
 
 
 @pytest.fixture
 def build(tmp_path):
-    def build(*replies, settings=None, **given):
-        settings = {"traces.dir": tmp_path, "turn.model": "", **(settings or {})}
-        own = {
-            "asr": FakeAsr(),
-            "tts": FakeTts(delay=0),
-            "llm": FakeLlm(*replies, **QUICK) if replies else None,
-        }
-        return Assistant(settings=settings, **own | given)
-
-    return build
+    return partial(scripted, tmp_path)
 
 
 def test_a_typed_question_is_answered_in_text_or_aloud_and_each_is_a_call_of_its_own(build):

@@ -13,10 +13,12 @@ import antiphon
 
 ROOT = Path(__file__).parents[2]
 PROMISED = {
-    "Assistant": "tool reply on serve serve_async ask ask_async",
-    "Answer": "transcript reply audio trace",
+    "Assistant": "tool on_call reply on serve serve_async ask ask_async conversation complete complete_async",
+    "Answer": "transcript reply audio trace tool_calls",
     "AntiphonError": "",
     "current_call_id": "",
+    "current_call": "",
+    "Call": "id metadata has_ended instructions voice speed tools say hang_up transfer send_keys",
     "Model": "",
     "Message": "role text tool_calls answers",
     "ToolCall": "id name arguments extra",
@@ -29,7 +31,8 @@ PROMISED = {
     "WordEnd": "offset seconds",
     "Event": "call_id",
     "CallStarted": "call_id",
-    "CallEnded": "call_id",
+    "CallEnded": "call_id reason conversation",
+    "UserSilent": "call_id count",
     "UserStarted": "call_id",
     "UserSaid": "call_id text",
     "ReplyStarted": "call_id",
@@ -59,19 +62,24 @@ def test_the_arguments_keep_their_names():
         " ".join(list(inspect.signature(getattr(antiphon.Assistant, m)).parameters)[1:]) for m in methods
     ] == [
         "configs instructions greeting settings asr llm tts",
-        "function name",
+        "function name filler filler_after_s",
+        "function",
         "function speculate",
         "kinds",
         "",
         "",
         "question aloud",
         "question aloud",
+        "metadata tools aloud",
+        "messages",
+        "messages",
     ]
 
 
 @pytest.mark.parametrize("name", PROMISED)
 def test_every_public_name_is_documented(name):
-    code = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/library.md").read_text("utf-8")))
+    pages = "".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("library", "calls", "testing"))
+    code = " ".join(re.findall(r"`([^`\n]+)`", pages))
     assert {name, *PROMISED[name].split()} <= set(re.findall(r"\w+", code))
 
 

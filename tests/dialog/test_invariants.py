@@ -10,7 +10,7 @@ from antiphon.dialog.endpointer import Endpointing
 from antiphon.dialog.machines import FLOOR, REPLY, Floor, Outcome, Phase
 from antiphon.dialog.overlap import Backdrop
 from antiphon.dialog.rules import step
-from antiphon.dialog.state import Dialog, Policy
+from antiphon.dialog.state import Dialog, Line, Policy
 from antiphon.dialog.words import words_for
 from antiphon.settings import TurnSettings
 
@@ -33,6 +33,7 @@ class World:
         self.takes, self.timers = [], []
         self.replies = {}  # id: phase
         self.begun = set()
+        self.protected = set()  # replies that were, at any time
         self.opened, self.closed, self.committed, self.stored = Counter(), Counter(), Counter(), Counter()
 
     def any_policy(self):
@@ -55,6 +56,9 @@ class World:
         ]
         rare = [
             facts.Endpointed(),
+            facts.LineRequested(Line(1, pick([True, False]))),
+            facts.ReplyProtected(pick([True, False])),
+            facts.HoldChanged(self.chance.random() < 0.2),
             facts.TurnScored(self.pause, pick([None, 0.1, 0.9])),
             facts.InterimHeard("what time", "what"),
             facts.CommitRequested(),
@@ -76,6 +80,8 @@ class World:
         if isinstance(fact, facts.ToolsWanted):
             self.wanting_tools.add(fact.reply)
         self.moves.add((before.floor, self.state.floor))
+        if self.state.is_protected:
+            self.protected.add(self.state.reply.id)
         for effect in to_do:
             self.carry_out(effect)
         for invariant in INVARIANTS:
@@ -130,12 +136,15 @@ def one_audible_reply(world):
 
 
 def no_reply_over_a_user_who_has_the_floor(world):
-    if world.odds_of_interruptible == 1:
-        assert not (world.state.is_replying and world.state.floor in (Floor.SPEAKING, Floor.PAUSING))
+    if world.odds_of_interruptible == 1 and world.state.is_replying:
+        has_the_floor = world.state.floor in (Floor.SPEAKING, Floor.PAUSING)
+        assert not has_the_floor or world.state.reply.id in world.protected
 
 
 def what_is_owed_waits_only_for_someone_else(world):
-    assert not (world.state.owed and world.state.is_quiet and not world.state.unanswered)
+    state = world.state
+    assert not (state.owed and state.is_quiet and not (state.unanswered or state.on_hold))
+    assert not (state.lines and state.is_quiet and not state.hung_up)
 
 
 def a_draft_lives_only_in_a_pause_and_a_pause_only_in_an_overlap(world):
@@ -190,7 +199,7 @@ def test_no_state_is_without_a_way_out():
         while world.takes:
             world.tell(facts.Transcribed(world.takes.pop(0), world.chance.choice(TEXTS)))
         world.tell(facts.Endpointed())
-        for _ in ("the reply in progress", "one that was owed"):
+        for _ in ("the reply in progress", *world.state.lines, "one that was owed"):
             world.tell(facts.ReplyFinished(max(world.begun, default=0), Outcome.COMPLETED))
         assert (world.state.floor, world.state.reply, world.state.awaited) == (Floor.OPEN, None, ()), seed
 
@@ -204,7 +213,7 @@ def test_stale_results_change_nothing():
 
 
 def test_the_random_facts_reach_every_row_of_the_floors_table():
-    seen = set().union(*(after_random_facts(seed).moves for seed in range(200)))
+    seen = set().union(*(after_random_facts(seed).moves for seed in range(400)))
     assert {(start, end) for (start, _), end in FLOOR.items()} <= seen
 
 

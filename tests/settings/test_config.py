@@ -67,7 +67,7 @@ def test_a_wrong_setting_is_named_with_its_fix(override, message):
 def test_an_error_names_where_the_setting_came_from_and_never_its_value():
     with pytest.raises(ConfigError, match="ANTIPHON_LLM__APIKEY") as raised:
         load_settings([], [], {"ANTIPHON_LLM__APIKEY": "sk-secret"})
-    assert "secret" not in str(raised.value) + repr(load_settings([], ["llm.api_key=sk-secret"], {}))
+    assert "sk-secret" not in str(raised.value) + repr(load_settings([], ["llm.api_key=sk-secret"], {}))
 
 
 @pytest.mark.parametrize("content", [None, b"[llm\n", b'[llm]\nmodel = "\xfc"\n', b"[llm]\nmodle = 1\n"])

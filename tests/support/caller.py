@@ -151,9 +151,13 @@ class Script:
 
 
 @asynccontextmanager
-async def call(*overrides, asr=None, llm=None, tts=None, microphone=True, traces=None, **options):
+async def call(
+    *overrides, asr=None, llm=None, tts=None, microphone=True, traces=None, program=None, **options
+):
     settings, fakes = settings_with(*overrides), (asr or FakeAsr(), llm or FakeLlm(), tts or FakeTts())
     async with scripted_engines(settings, *fakes, **options) as engines:
         simulated = LoopbackCaller(lambda transport: Session(engines, settings, transport, traces), hiss=True)
+        if program:
+            program.attach(simulated.session, settings.call, {})
         async with simulated.calling(microphone):
             yield Script(simulated, *fakes)

@@ -175,13 +175,15 @@ def _is_direct_answer(event):
 
 
 @asynccontextmanager
-async def wire_call(*overrides, asr=None, llm=None, tts=None, preset=None, **options):
+async def wire_call(*overrides, asr=None, llm=None, tts=None, preset=None, program=None, **options):
     settings = settings_with(*overrides)
     asr, llm, socket = asr or FakeAsr(), llm or FakeLlm(), MemorySocket()
     async with scripted_engines(settings, asr, llm, tts or FakeTts(), **options) as engines:
         fields = None if preset is None else read_session(preset, settings, engines)
         transport = RealtimeTransport(socket, Admission(settings), fields)
         session = Session(engines, settings, transport)
+        if program:
+            program.attach(session, settings.call, {})
         running = asyncio.create_task(run_call(session, transport))
         await socket.is_read.wait()
         await asyncio.sleep(0)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from aiohttp import test_utils, web
 
+from tests.server.clients import eventually
 from tests.support.engine_server import chat, refusal, speech, tone, transcription
 from tests.support.server import running_server
 from tests.support.voices import loudness_model
@@ -206,3 +207,17 @@ async def test_the_documented_example_works_from_another_origin():
             await page.get_by_role("button").click()
             await hear(page, 440)
             await expect(page.locator("output")).to_have_text("assistant: It is noon.")
+
+
+async def test_the_page_does_not_call_back_when_the_assistant_hangs_up():
+    async with (
+        typed_server("call.silence_s=2", "call.silence_goodbye=Goodbye.") as server,
+        browsing() as page,
+    ):
+        await page.goto(server.http_url)
+        await type_in(page, "What time is it?")
+        await expect(page.locator(".assistant .settled").last).to_have_text("Goodbye.")
+        await eventually(lambda: not server.admission.calls)
+        await asyncio.sleep(1)  # the first attempt to reconnect would have been made by now
+        assert not server.admission.calls
+        await expect(page.locator("#call")).to_have_text("Call")

@@ -33,7 +33,10 @@ async def prepare(
 
 
 async def _ask_in_writing(runtime: startup.Runtime, text: str, aloud: bool) -> Answer:
-    caller = LoopbackCaller(runtime.new_session)
+    llm = runtime.settings.llm.model_copy(update={"greeting": ""})
+    caller = LoopbackCaller(
+        replace(runtime, settings=runtime.settings.model_copy(update={"llm": llm})).new_session
+    )
     async with caller.calling(microphone=False):
         caller.session.add_message(Message("user", text), new_id("item"))
         caller.session.reply(replace(caller.session.options.reply, spoken=aloud))

@@ -2,12 +2,15 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
+    AbstractContextManager,
     AsyncExitStack,
     ExitStack,
+    aclosing,
     asynccontextmanager,
+    contextmanager,
     nullcontext,
     suppress,
 )
@@ -20,26 +23,33 @@ import structlog
 from antiphon.config import load_settings
 from antiphon.engines.loader import OwnEngines
 from antiphon.engines.protocols import Asr, Llm, Tts
+from antiphon.engines.runtime.job import Job, Urgency, working_on
 from antiphon.errors import ConfigError
+from antiphon.messages import Message
 from antiphon.tools.functions import function_tool
-from antiphon.tools.toolbox import Tool
+from antiphon.tools.toolbox import Filler, Tool
 from antiphon_app import startup
 from antiphon_app.api.asking import Answer, prepare
+from antiphon_app.api.conversation import ConversationManager
 from antiphon_app.api.events import Event
-from antiphon_app.api.observers import Observer, observing
+from antiphon_app.api.observers import Observer, Observers
 from antiphon_app.api.replying import Replier, ReplyFunction
 from antiphon_app.api.tracebacks import shorten_tracebacks
+from antiphon_app.calls.program import Hook, Program
 from antiphon_app.logs import configure_logs
 from antiphon_app.server.running import serve
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Event)
 F = TypeVar("F", bound=Callable[..., object])
+H = TypeVar("H", bound=Hook)
 R = TypeVar("R", bound=ReplyFunction)
 
 
 class Assistant:
     """A voice assistant. Nothing loads until it is served, asked, or entered with `with` or `async with`."""
+
+    _is_only_defining = False
 
     def __init__(
         self,
@@ -67,21 +77,46 @@ class Assistant:
         self._replier: Replier | None = None
         self._tools: list[Tool] = []
         self._observers: list[Observer] = []
+        self._hooks: list[Hook] = []
+        self._live: list[tuple[startup.Runtime, asyncio.AbstractEventLoop]] = []
         self._starts = 0
         self._entered: startup.Runtime | None = None
         self._exit = AsyncExitStack()
         self._runner: asyncio.Runner | None = None  # holds the event loop during a plain `with`
 
     @overload
-    def tool(self, function: F, /, *, name: str | None = None) -> F: ...
+    def tool(
+        self, function: F, /, *, name: str | None = None, filler: str = "", filler_after_s: float = ...
+    ) -> F: ...
     @overload
-    def tool(self, /, *, name: str | None = None) -> Callable[[F], F]: ...
-    def tool(self, function: F | None = None, /, *, name: str | None = None) -> F | Callable[[F], F]:
-        """Let the model call a typed function, plain or async. Its docstring says what it is for."""
+    def tool(
+        self, /, *, name: str | None = None, filler: str = "", filler_after_s: float = ...
+    ) -> Callable[[F], F]: ...
+    def tool(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        name: str | None = None,
+        filler: str = "",
+        filler_after_s: float = 1.0,
+    ) -> F | Callable[[F], F]:
+        """Let the model call a typed function, plain or async. Its docstring says what it is for.
+
+        A `filler` is said if it is still running after `filler_after_s`.
+        """
         if function is None:
-            return partial(self.tool, name=name)
+            return partial(self.tool, name=name, filler=filler, filler_after_s=filler_after_s)
         self._refuse_if_started()
-        self._tools.append(function_tool(function, name))
+        self._tools.append(
+            replace(function_tool(function, name), filler=Filler(filler, filler_after_s) if filler else None)
+        )
+        return function
+
+    def on_call(self, function: H, /) -> H:
+        """Call a function, plain or async, with each Call as it opens. The greeting waits for it."""
+        self._refuse_if_started()
+        self._hooks.append(function)
         return function
 
     @overload
@@ -117,6 +152,8 @@ class Assistant:
 
     def serve(self) -> None:
         """Take calls, as `antiphon serve` does, until Ctrl-C or SIGTERM."""
+        if self._is_only_defining:
+            return
         with suppress(KeyboardInterrupt):
             self._block_on(self.serve_async, "await assistant.serve_async()")
 
@@ -133,6 +170,32 @@ class Assistant:
         put = await prepare(question, aloud)
         async with self._running() as running:
             return await put(running)
+
+    def conversation(
+        self,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+        tools: Mapping[str, Callable[..., object]] | None = None,
+        aloud: bool = False,
+    ) -> ConversationManager:
+        """A call with no socket, for `with` or `async with`. Each of `tools` replaces its namesake."""
+        return ConversationManager(self._running, self._blocking_runner, metadata or {}, tools or {}, aloud)
+
+    def complete(self, messages: str | Sequence[Message]) -> str:
+        """The model's answer, outside any call and without tools. From a plain observer or tool too."""
+        _refuse_inside_a_loop("await assistant.complete_async(…)")
+        if loop := next((loop for _, loop in self._live if loop.is_running()), None):
+            return asyncio.run_coroutine_threadsafe(self.complete_async(messages), loop).result()
+        return self._block_on(partial(self.complete_async, messages), "")
+
+    async def complete_async(self, messages: str | Sequence[Message]) -> str:
+        here = next((runtime for runtime, loop in self._live if loop is asyncio.get_running_loop()), None)
+        async with nullcontext(here) if here else self._running() as runtime:
+            if runtime.model is None:
+                raise ConfigError("complete() needs a model; have the reply function take (messages, model)")
+            return await written_by(
+                runtime.model, [Message("user", messages)] if isinstance(messages, str) else messages
+            )
 
     async def __aenter__(self) -> Self:
         """Load the engines once, for everything that is asked or served inside."""
@@ -160,6 +223,20 @@ class Assistant:
         with runner:
             runner.run(self.__aexit__())
 
+    @classmethod
+    @contextmanager
+    def _only_defining(cls) -> Iterator[None]:
+        """Lets a program that ends in `serve()` be loaded for its assistant."""
+        cls._is_only_defining = True
+        try:
+            yield
+        finally:
+            cls._is_only_defining = False
+
+    def _blocking_runner(self) -> AbstractContextManager[asyncio.Runner]:
+        _refuse_inside_a_loop("async with assistant.conversation()")
+        return nullcontext(self._runner) if self._runner else asyncio.Runner()
+
     def _running(self) -> AbstractAsyncContextManager[startup.Runtime]:
         return nullcontext(self._entered) if self._entered else self._start()
 
@@ -171,14 +248,25 @@ class Assistant:
             own = replace(own, llm=replier)  # so that no model is loaded
         self._starts += 1
         try:
-            async with (
-                observing(self._observers) as watch,
-                startup.start_runtime(self._settings, own, self._tools) as started,
-            ):
-                engines = started.engines
+            async with startup.start_runtime(self._settings, own, self._tools) as started:
+                engines, observers = started.engines, Observers(self._observers)
                 if replier and replier.uses_model:
                     engines = replace(engines, llm=replier.in_front_of(engines.llm, self._settings.faults))
-                yield replace(started, engines=engines, watch=watch)
+                runtime = replace(
+                    started,
+                    engines=engines,
+                    program=Program(tuple(self._hooks), (*started.program.listeners, *observers.listeners)),
+                    model=None if own.llm is replier is not None else started.model,
+                    observers_caught_up=observers.caught_up,
+                )
+                self._live.append(live := (runtime, asyncio.get_running_loop()))
+                try:
+                    async with (
+                        observers.delivering()
+                    ):  # inside the engines' lives, since they may use the model
+                        yield runtime
+                finally:
+                    self._live.remove(live)
         finally:
             self._starts -= 1
 
@@ -194,6 +282,13 @@ class Assistant:
         """Left as it comes, structlog would print what people say."""
         if not structlog.is_configured():
             configure_logs(self._settings.log)
+
+
+async def written_by(llm: Llm, messages: Sequence[Message]) -> str:
+    """The whole of its reply. It waits for the cores behind every call."""
+    with working_on(Job(lambda: Urgency.PARTIAL)):
+        async with aclosing(llm.stream(messages)) as pieces:
+            return "".join([piece async for piece in pieces if isinstance(piece, str)]).strip()
 
 
 def _refuse_inside_a_loop(instead: str) -> None:

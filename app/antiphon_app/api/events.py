@@ -5,10 +5,25 @@ from dataclasses import dataclass
 from antiphon import events
 from antiphon.messages import Message, ToolCall
 from antiphon.trace.record import Record
+from antiphon_app.calls.call import Call
+
+
+class _OfACall:
+    """Keeps the call out of an event's fields, so that `vars` and `asdict` give plain data."""
+
+    __slots__ = ("_call",)
+    _call: Call
+
+    @property
+    def call(self) -> Call:
+        return self._call
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self)
 
 
 @dataclass(frozen=True)
-class Event:
+class Event(_OfACall):
     call_id: str
 
 
@@ -20,6 +35,16 @@ class CallStarted(Event):
 @dataclass(frozen=True)
 class CallEnded(Event):
     """A call's last event."""
+
+    reason: str = "caller_hung_up"
+    conversation: tuple[Message, ...] = ()  # as it was heard
+
+
+@dataclass(frozen=True)
+class UserSilent(Event):
+    """Nobody has spoken for `call.silence_s`."""
+
+    count: int  # how many times running
 
 
 @dataclass(frozen=True)
@@ -65,11 +90,8 @@ class TurnTraced(Event):
     trace: Record
 
 
-def made_public(call_id: str, event: events.Event | None) -> Event | None:
-    """A session ends its events with None."""
+def made_public(call_id: str, event: events.Event) -> Event | None:
     match event:
-        case None:
-            return CallEnded(call_id)
         case events.SpeechStarted():
             return UserStarted(call_id)
         case events.FinalTranscript(text=text) | events.MessageAdded(message=Message("user", text)) if text:

@@ -9,13 +9,14 @@ from typing import Any
 
 import structlog
 
-from antiphon.call.session import Session
 from antiphon.tasks import Tasks
 from antiphon.tools.user_code import run_user_code
-from antiphon_app.api.events import CallStarted, Event, made_public
+from antiphon_app.api.events import Event
+from antiphon_app.calls.call import Call, acting_for
 
 LONGEST_BACKLOG = 10_000
 CATCH_UP_S = 2.0
+PATIENT_CATCH_UP_S = 60  # after a test's conversation, which may well look at what they did
 
 log = structlog.get_logger()
 
@@ -28,16 +29,16 @@ class Observer:
 
 class _Inbox:
     def __init__(self, observer: Observer) -> None:
-        self.waiting: asyncio.Queue[Event] = asyncio.Queue(LONGEST_BACKLOG)
+        self.waiting: asyncio.Queue[tuple[Event, Call]] = asyncio.Queue(LONGEST_BACKLOG)
         self.name = getattr(observer.function, "__name__", type(observer.function).__name__)
         self._observer = observer
         self._is_behind = False
 
-    def put(self, event: Event) -> None:
+    def put(self, event: Event, call: Call) -> None:
         if not isinstance(event, self._observer.kinds):
             return
         if not self.waiting.full():
-            self.waiting.put_nowait(event)
+            self.waiting.put_nowait((event, call))
         elif not self._is_behind:
             self._is_behind = True
             log.warning("an observer is too slow, and is missing events", observer=self.name)
@@ -45,41 +46,46 @@ class _Inbox:
     async def deliver(self) -> None:
         while True:
             try:
-                # A copy, since a trace is a dict that others are still to read.
-                await run_user_code(self._observer.function, copy.deepcopy(await self.waiting.get()))
+                await self._hand_over(*await self.waiting.get())
             except Exception as error:
                 log.error("an observer failed", observer=self.name, exc_info=error)
             self.waiting.task_done()
             self._is_behind &= not self.waiting.empty()
             await asyncio.sleep(0)  # a backlog must not keep the event loop to itself
 
-    async def catch_up(self) -> None:
+    async def _hand_over(self, event: Event, call: Call) -> None:
+        event = copy.deepcopy(event)  # since a trace is a dict that others are still to read
+        object.__setattr__(event, "_call", call)
+        before = acting_for.set(call)
         try:
-            await asyncio.wait_for(self.waiting.join(), CATCH_UP_S)
+            await run_user_code(self._observer.function, event)
+        finally:
+            acting_for.reset(before)
+
+    async def catch_up(self, seconds: float) -> None:
+        try:
+            await asyncio.wait_for(self.waiting.join(), seconds)
         except TimeoutError:
             log.warning(
                 "an observer was still busy at the end, and may have missed events", observer=self.name
             )
 
 
-@asynccontextmanager
-async def observing(observers: Sequence[Observer]) -> AsyncIterator[Callable[[Session], None]]:
-    """Yields a function that puts a new session under observation."""
-    inboxes, tasks = [_Inbox(observer) for observer in observers], Tasks()
+class Observers:
+    def __init__(self, observers: Sequence[Observer]) -> None:
+        self._inboxes = [_Inbox(observer) for observer in observers]
+        self.listeners = [inbox.put for inbox in self._inboxes]
 
-    def tell(event: Event | None) -> None:
-        if event:
-            for inbox in inboxes:
-                inbox.put(event)
+    async def caught_up(self, seconds: float = PATIENT_CATCH_UP_S) -> None:
+        await asyncio.gather(*(inbox.catch_up(seconds) for inbox in self._inboxes))
 
-    def watch(session: Session) -> None:
-        tell(CallStarted(session.id))
-        session.watchers.append(lambda event: tell(made_public(session.id, event)))
-
-    for inbox in inboxes:
-        tasks.spawn(inbox.deliver())
-    try:
-        yield watch
-    finally:
-        await asyncio.gather(*(inbox.catch_up() for inbox in inboxes))
-        await tasks.close()
+    @asynccontextmanager
+    async def delivering(self) -> AsyncIterator[None]:
+        tasks = Tasks()
+        for inbox in self._inboxes:
+            tasks.spawn(inbox.deliver())
+        try:
+            yield
+        finally:
+            await self.caught_up(CATCH_UP_S)
+            await tasks.close()

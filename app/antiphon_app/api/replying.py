@@ -14,6 +14,7 @@ from antiphon.engines.runtime.job import current_job
 from antiphon.errors import ConfigError, EngineError
 from antiphon.messages import Message, ToolCall
 from antiphon.settings import FaultSettings
+from antiphon_app.calls.call import acting_for
 
 DEADLINES = 3  # the function's own, the model's and its fallback's, which may pass one after another
 
@@ -22,7 +23,7 @@ ReplyFunction = Callable[..., AsyncIterable[str | ToolCall]]
 
 def current_call_id() -> str:
     """The id of the call that a tool or a reply function is working for."""
-    if not (call_id := current_job().call_id):
+    if not (call_id := current_job().call_id or getattr(acting_for.get(None), "id", None)):
         raise LookupError("current_call_id() works only inside a tool or a reply function")
     return call_id
 

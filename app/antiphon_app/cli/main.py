@@ -67,6 +67,24 @@ def build_parser() -> argparse.ArgumentParser:
         "--audio", action="store_true", help="play it through the engines; --set implies this"
     )
     replay.add_argument("--json", action="store_true")
+    replay.add_argument("--scenario", type=Path, metavar="TOML", help="write it as a scenario for `eval`")
+
+    scenarios = command("eval", "run scenario files against the settings, your program or a server")
+    scenarios.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="scenarios, or folders of them"
+    )
+    target = scenarios.add_mutually_exclusive_group()
+    target.add_argument("--app", metavar="FILE.py[:NAME]", help="a program that makes an Assistant")
+    target.add_argument("--url", metavar="WS", help="a running Realtime server")
+    scenarios.add_argument(
+        "--judge", metavar="FILE_OR_PROFILE", help="settings for the LLM that gives verdicts"
+    )
+    scenarios.add_argument("--repeat", type=int, default=1, metavar="N", help="runs of each scenario")
+    scenarios.add_argument(
+        "--pass-rate", type=float, default=1, metavar="SHARE", help="that must pass (default 1)"
+    )
+    scenarios.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    scenarios.add_argument("--junit", type=Path, metavar="XML", help="also write a JUnit report")
 
     models = command("models", "fetch the models that the settings name, or list those fetched")
     models.add_argument("action", choices=["pull", "list"])

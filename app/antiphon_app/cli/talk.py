@@ -9,12 +9,14 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import chain
+from typing import get_args
 
 from pydantic import SecretStr
 from yarl import URL
 
 from antiphon.audio.pcm import silence
 from antiphon.settings import Settings
+from antiphon.settings.tools import Builtin
 from antiphon_app.terminal.dialling import call_url, without_secrets
 from antiphon_app.terminal.errors import DeviceError
 from antiphon_app.terminal.own_server import own_server
@@ -53,6 +55,10 @@ def _server(url: URL | None, settings: Settings) -> AbstractContextManager[tuple
     if url:
         return nullcontext((url, settings.server.api_key))
     print("Loading the models...", file=sys.stderr)
+    if settings.tools.builtin is None:
+        settings = settings.model_copy(
+            update={"tools": settings.tools.model_copy(update={"builtin": get_args(Builtin)})}
+        )
     return own_server(settings)
 
 

@@ -75,7 +75,7 @@ class TracedTurn(msgspec.Struct, gc=False):
     @property
     def was_waited_for(self) -> bool:
         """False where the assistant spoke first, which would flatter a summary of waits."""
-        return self.source not in ("greeting", "tool", "timeout")
+        return self.source not in ("greeting", "tool", "timeout", "say")
 
     @property
     def ran_dry(self) -> bool:

@@ -94,7 +94,9 @@ def _call_routes(admission: Admission, access: Access) -> list[BaseRoute]:
             return
         assert admission.runtime
         transport = RealtimeTransport(socket, admission, preset_of(grant := access.grant(socket)))
-        session = admission.runtime.new_session(transport)
+        # Without a secret the caller holds the key, or there is none, so what it says of itself stands.
+        asked = {name: value for name, value in socket.query_params.items() if name != "model"}
+        session = admission.runtime.new_session(transport, grant.metadata if grant else asked)
         await run_call(session, transport, admission, grant.max_call_s if grant else None)
 
     return [

@@ -7,7 +7,7 @@ from typing import Protocol
 import structlog
 
 from antiphon.call.session import Session
-from antiphon.transport.protocol import Reason, Transport
+from antiphon.transport.protocol import HUNG_UP, Reason, Transport
 from antiphon_app.server.admission import Admission
 from antiphon_app.server.limits import CHECK_EVERY_S, Deadlines
 
@@ -45,11 +45,14 @@ async def _until_it_ends(
     say = log.info if admission else log.debug
     say("call started")
     endings = [asyncio.ensure_future(transport.receive(session)), asyncio.ensure_future(session.ended())]
+    session.start()
     if admission:
         endings.append(asyncio.ensure_future(_watch_limits(session, admission, max_call_s)))
     try:
         first, _ = await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-        return first.pop().result()
+        if (reason := first.pop().result()) and reason is not HUNG_UP:
+            session.end_reason = reason.code
+        return reason
     finally:
         for ending in endings:
             ending.cancel()

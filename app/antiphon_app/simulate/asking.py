@@ -14,7 +14,9 @@ from antiphon.listen.audio_input import AudioInput
 from antiphon.listen.clock import InputClock
 from antiphon.listen.vad.detector import VoiceDetector
 from antiphon.listen.vad.silero import Silero
+from antiphon.messages import ToolCall
 from antiphon.trace.record import Record
+from antiphon.transport.protocol import HUNG_UP
 from antiphon_app.simulate.caller import LoopbackCaller
 from antiphon_app.startup import Runtime
 
@@ -43,6 +45,7 @@ class Answer:
     reply: str
     audio: Samples
     trace: Record
+    tool_calls: tuple[ToolCall, ...] = ()
 
 
 async def synthesise(tts: Tts, text: str) -> Samples:
@@ -74,11 +77,15 @@ async def ask_aloud(runtime: Runtime, question: Question) -> Answer:
 
 async def first_answer(caller: LoopbackCaller) -> Answer:
     """Waits for the call's first turn to end. Raises if it failed."""
-    await caller.until(lambda: caller.seen(events.TurnTraced))
+
+    def answered() -> list[Record]:
+        return [one.record for one in caller.seen(events.TurnTraced) if one.record["source"] != "say"]
+
+    await caller.until(answered)
     if failures := caller.seen(events.TurnFailed):
         raise EngineError(failures[0].reason)
-    if reason := caller.transport.reason:
+    if (reason := caller.transport.reason) and not (reason is HUNG_UP and answered()):
         raise EngineError(reason.message)
-    record = caller.seen(events.TurnTraced)[0].record
+    record, calls = answered()[0], tuple(one.call for one in caller.seen(events.ToolStarted))
     audio = np.concatenate([silence(0), *(sent.samples for sent in caller.seen(events.ReplyAudio))])
-    return Answer(record["transcript"] or "", record["reply"] or "", audio, record)
+    return Answer(record["transcript"] or "", record["reply"] or "", audio, record, calls)

@@ -48,7 +48,7 @@ class LoopbackCaller(Caller):
         """Holds the call for as long as the block lasts."""
         call = asyncio.create_task(run_call(self.session, self.transport))
         call.add_done_callback(lambda _: setattr(self, "is_open", False))
-        speaking = asyncio.create_task(self.microphone.run(self._send, None if microphone else 0))
+        speaking = asyncio.create_task(self.microphone.run(self.send, None if microphone else 0))
         try:
             yield self
         finally:
@@ -59,7 +59,7 @@ class LoopbackCaller(Caller):
     def seen(self, kind: type[E]) -> list[E]:
         return [event for _, event in self.log if isinstance(event, kind)]
 
-    async def _send(self, frame: Samples) -> None:
+    async def send(self, frame: Samples) -> None:
         self.transport.speak(frame)
 
     def _receive(self, sent: events.Event | Flushed) -> None:

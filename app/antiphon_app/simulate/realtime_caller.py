@@ -4,7 +4,7 @@ import asyncio
 import base64
 import json
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,8 @@ from websockets.exceptions import ConnectionClosed
 from yarl import URL
 
 from antiphon.audio.pcm import CALL_RATE, Samples, from_pcm16, to_pcm16
+from antiphon.engines.protocols import ToolSpec
+from antiphon.messages import ToolCall
 from antiphon_app.simulate.caller import Caller
 from antiphon_app.simulate.loudspeaker import Loudspeaker
 from antiphon_app.simulate.microphone import Lag, Microphone
@@ -43,6 +45,8 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 
 class RealtimeCaller(Caller):
+    HUNG_UP = "the server hung up"
+
     def __init__(self, socket: ClientConnection, lag: Lag) -> None:
         super().__init__(Microphone(lag=lag), Loudspeaker())
         self.id: str | None = None
@@ -50,6 +54,9 @@ class RealtimeCaller(Caller):
         self.transcripts: list[str] = []  # what the server says that the caller said
         self.captions: defaultdict[str, str] = defaultdict(str)  # and what it said itself, by reply
         self.errors: list[str] = []
+        self.tool_calls: list[ToolCall] = []
+        self.responded_at = 0.0  # when the last response ended
+        self._results: Mapping[str, str] = {}
         self._socket = socket
 
     @asynccontextmanager
@@ -64,6 +71,37 @@ class RealtimeCaller(Caller):
             for task in tasks:
                 with suppress(asyncio.CancelledError):
                     await task
+
+    async def offer_tools(self, tools: Sequence[ToolSpec], results: Mapping[str, str]) -> None:
+        """Each call of one is answered with its result."""
+        self._results = results
+        if tools:
+            offered = [{"type": "function", **vars(tool)} for tool in tools]
+            await self._send("session.update", session={"type": "realtime", "tools": offered})
+
+    async def type(self, text: str) -> None:
+        await self.stop_reply()
+        await self._add(
+            {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+        )
+
+    async def _add(self, *items: object) -> None:
+        for item in items:
+            await self._send("conversation.item.create", item=item)
+        await self._send("response.create")
+
+    async def _answer_tools(self, response: dict[str, Any]) -> None:
+        asked = [item for item in response.get("output") or () if item.get("type") == "function_call"]
+        calls = [
+            ToolCall(str(item.get("call_id")), str(item.get("name")), str(item.get("arguments")))
+            for item in asked
+        ]
+        self.tool_calls += calls
+        if calls:
+            kind = {"type": "function_call_output"}
+            await self._add(
+                *(kind | {"call_id": call.id, "output": self._results.get(call.name, "")} for call in calls)
+            )
 
     async def stop_reply(self) -> None:
         """As a stop button would."""
@@ -81,7 +119,7 @@ class RealtimeCaller(Caller):
             while True:
                 await self._receive(_decode(await self._socket.recv(decode=False)))
         except ConnectionClosed:
-            self.errors.append("the server hung up")
+            self.errors.append(self.HUNG_UP)
         except (ValueError, TypeError, AttributeError):
             self.errors.append("the server sent something that is not a Realtime event")
         self.is_open = False
@@ -99,8 +137,9 @@ class RealtimeCaller(Caller):
             case "response.created":
                 self.is_responding = True
             case "response.done":
-                self.is_responding = False
+                self.is_responding, self.responded_at = False, self.now()
                 self._note_ending(event.response or {})
+                await self._answer_tools(event.response or {})
             case "session.created":
                 self.id = (event.session or {}).get("id")
             case "error" if (error := event.error or {}).get("code") != "response_cancel_not_active":

@@ -13,10 +13,11 @@ from typing import Self
 import numpy as np
 from pydantic import SecretStr
 from websockets.asyncio.client import ClientConnection
-from websockets.exceptions import ConnectionClosed
+from websockets.exceptions import ConnectionClosed, ConnectionClosedOK
 from yarl import URL
 
 from antiphon.audio.pcm import Samples, silence
+from antiphon.transport.protocol import HUNG_UP
 from antiphon_app.terminal.call import Call
 from antiphon_app.terminal.dialling import PATIENCE_S, dial
 from antiphon_app.terminal.echo import EchoControl
@@ -96,6 +97,9 @@ class Phone:
         tasks = [asyncio.create_task(job) for job in work]
         try:
             await asyncio.gather(*tasks)
+        except ConnectionClosedOK as closed:
+            if not (closed.rcvd and closed.rcvd.reason == HUNG_UP.code):
+                raise ServerLostError(SERVER_LOST) from None
         except (ConnectionClosed, TimeoutError):
             raise ServerLostError(SERVER_LOST) from None
         finally:

@@ -12,6 +12,7 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 from yarl import URL
 
+from antiphon.transport.protocol import HUNG_UP
 from antiphon_app.terminal.dialling import dial
 from antiphon_app.terminal.errors import ServerLostError
 from antiphon_app.terminal.phone import SERVER_LOST
@@ -27,8 +28,9 @@ def hold_typed_call(url: URL, key: SecretStr | None, lines: Iterable[str]) -> No
             run(_send(socket, "session.update", session={"output_modalities": ["text"]}))
             for line in lines:
                 run(_take_turn(socket, line))
-        except ConnectionClosed:
-            raise ServerLostError(SERVER_LOST) from None
+        except ConnectionClosed as closed:
+            if not (closed.rcvd and closed.rcvd.reason == HUNG_UP.code):
+                raise ServerLostError(SERVER_LOST) from None
         finally:
             run(socket.close())
 

@@ -13,6 +13,7 @@ from antiphon.listen.listener import RecognitionConfig
 from antiphon.listen.recognition import BufferedRecognitionStream
 from antiphon.settings import Settings
 from antiphon.tasks import Tasks
+from antiphon.tools.toolbox import Toolbox
 
 # The most audio in one ASR request. A server's pieces are longer, since each costs a round trip.
 LOCAL_PASS_S = 13
@@ -31,6 +32,10 @@ class CallContext:
     id: str = field(default_factory=lambda: new_id("call"))
     history: History = field(default_factory=History)
     tasks: Tasks = field(default_factory=Tasks)
+
+    @property
+    def toolbox(self) -> Toolbox:
+        return self.options.toolbox or self.engines.tools
 
     def request_id(self, turn: int) -> str:
         return request_id(self.id, turn)

@@ -12,6 +12,7 @@ from antiphon.engines.protocols import ToolSpec
 from antiphon.engines.runtime.job import Voicing
 from antiphon.messages import Message
 from antiphon.settings import Settings, TurnSettings
+from antiphon.tools.toolbox import Toolbox
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class CallOptions:
     auto_reply: bool = True
     interruptible: bool = True
     idle_s: float | None = None
+    toolbox: Toolbox | None = None  # in place of the server's
 
     @classmethod
     def at_start(cls, settings: Settings) -> Self:

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import assert_never
 
 from antiphon.audio.echo import EchoGuard
@@ -12,6 +13,9 @@ from antiphon.call.audio_output import AudioOutput
 from antiphon.call.context import CallContext
 from antiphon.call.engines import Engines
 from antiphon.call.options import CallOptions, ReplyOptions, policy_for
+from antiphon.call.program_speech import ProgramSpeech
+from antiphon.call.response.output_item import OutputItem
+from antiphon.call.response.response import Response
 from antiphon.call.response.responses import Responses
 from antiphon.call.tool_runs import ToolRuns
 from antiphon.call.tracing import Tracing
@@ -21,7 +25,7 @@ from antiphon.dialog import effects, facts
 from antiphon.dialog.machines import Outcome
 from antiphon.dialog.pauses import PauseProfile
 from antiphon.dialog.rules import step
-from antiphon.dialog.state import Dialog
+from antiphon.dialog.state import Dialog, Line
 from antiphon.errors import RequestError, describe
 from antiphon.events import Event, MessageAdded
 from antiphon.listen.audio_input import AudioInput
@@ -32,10 +36,12 @@ from antiphon.messages import Message
 from antiphon.settings import Settings
 from antiphon.settings.turn import PauseSettings
 from antiphon.tasks import Signal
+from antiphon.tools.toolbox import Toolbox
 from antiphon.trace.store import TraceStore
-from antiphon.transport.protocol import Reason, Transport
+from antiphon.transport.protocol import HUNG_UP, Reason, Transport
 
 GREETING_DELAY_S = 0.2  # for the client's first messages, which choose the voice and the audio format
+LAST_WORD_S = 0.25  # for the caller's loudspeaker to play the end of a goodbye
 
 
 class Session:
@@ -52,22 +58,29 @@ class Session:
         self._dialog = Dialog(policy_for(settings, engines, options))
         self._facts: deque[facts.Fact] = deque()
         self._stepped = Signal()
-        self._failure: Reason | None = None
+        self.end_reason = "caller_hung_up"  # unless something else ends it
+        self._ending: Reason | None = None
+        self._speech = ProgramSpeech()
+        self._opener: Callable[[], Awaitable[None]] | None = None
+        self._is_greeting_due = self._is_closing = False
+        self._lines_said = 0
         self._is_closed = self._has_new_result = False
 
-        clock = InputClock(asyncio.get_running_loop().time())
+        self._opened_at = asyncio.get_running_loop().time()
+        clock = InputClock(self._opened_at)
         self._tracing = Tracing(call, traces, clock)
         guard = EchoGuard() if settings.turn.echo_guard else None
         heard = AudioInput(VoiceDetector(engines.speech_probability()), guard, clock, self._tracing.recorder)
         self._tools = ToolRuns(call)
-        self._responses = Responses(call, self._tools, AudioOutput(transport, heard))
+        self._responses = Responses(call, self._tools, AudioOutput(transport, heard), self._speech)
         self._listener = Listener(heard, call.recognition_config(), call.tasks, call.tell, self._responses)
         self._turns = UserTurns(call, self._tracing, self._listener)
         self.configure(options)  # so that a recording starts with the policy
         if settings.turn.pauses != PauseSettings():
             self._tell(facts.PausesRecalled(PauseProfile.of(settings.turn.pauses)))
         if settings.llm.greeting:
-            call.tasks.call_later(GREETING_DELAY_S, self._greet)
+            self._is_greeting_due = True
+            call.tasks.call_later(GREETING_DELAY_S, lambda: None if self._opener else self._greet())
 
     @property
     def options(self) -> CallOptions:
@@ -82,8 +95,34 @@ class Session:
     def is_idle(self) -> bool:
         """Whether nobody is speaking, or about to."""
         return not (
-            self._dialog.utterance or self._dialog.reply or self._dialog.awaited or self._tools.is_busy
+            self._dialog.utterance
+            or self._dialog.reply
+            or self._dialog.awaited
+            or self._tools.is_busy
+            or self.has_lines
         )
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether nothing more will happen until the caller does something."""
+        is_busy = self._opener or self._is_greeting_due or self._is_closing or self._dialog.owed
+        return self.is_idle and not is_busy and not self._turns.is_tracing
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._speech.texts)
+
+    @property
+    def has_ended(self) -> bool:
+        return self._dialog.hung_up
+
+    @property
+    def toolbox(self) -> Toolbox:
+        return self._call.toolbox
+
+    @property
+    def conversation(self) -> tuple[Message, ...]:
+        return self._call.history.as_heard
 
     @property
     def replying(self) -> str | None:
@@ -140,7 +179,7 @@ class Session:
             self._responses.begin_out_of_band(options)
             return
         waits = self._has_new_result and (options is None or options.continues_conversation)
-        if not (waits or self._dialog.can_reply):
+        if not (waits or self._dialog.can_reply or self._dialog.is_protected):
             raise RequestError("conversation_already_has_active_response", "A response is in progress.")
         self._has_new_result = False
         if (asked := None if options == self.options.reply else options) != self._responses.next_options:
@@ -162,6 +201,8 @@ class Session:
 
     def truncate(self, item_id: str, audio_end_ms: int) -> None:
         """Takes the client's word that it stopped playing a reply at `audio_end_ms`."""
+        if self._dialog.is_protected and (item := self._responses.playing) and item.id == item_id:
+            return
         has_changed = self._responses.truncate(item_id, audio_end_ms)
         if (item := self._responses.playing) and item.id == item_id:
             self._tell(facts.CancelRequested())
@@ -176,19 +217,78 @@ class Session:
 
     def configure(self, options: CallOptions) -> None:
         before, self._call.options = self.options, options
-        if (options.reply.instructions, options.reply.tools) != (
-            before.reply.instructions,
-            before.reply.tools,
-        ):
+        if not self._opener and _prefix_of(options) != _prefix_of(before):
             self._responses.read_instructions()
         if options.turn.pauses != before.turn.pauses:
             self._tell(facts.PausesRecalled(PauseProfile.of(options.turn.pauses)))
         self._tell(facts.ContextChanged(policy_for(self._call.settings, self.engines, options)))
 
+    # What the user's program does
+
+    def open_with(self, opener: Callable[[], Awaitable[None]]) -> None:
+        """Nobody is greeted or answered until `opener`, which `start` runs, has returned."""
+        self._opener = opener
+        self._tell(facts.HoldChanged(True))
+
+    def start(self) -> None:
+        """Is called once the transport is set up."""
+        if self._opener:
+            self._call.tasks.spawn(self._open(self._opener))
+
+    def say(self, text: str, interruptible: bool = True) -> asyncio.Future[bool]:
+        """Speaks within a reply that waits for its tools, and otherwise once the floor is free."""
+        if response := self._responses.waiting_for_tools:
+            return asyncio.ensure_future(self._interject(response, response.interject(text), interruptible))
+        number, ending = self._speech.add(text)
+        self._lines_said += 1
+        wait_s = self._opened_at + GREETING_DELAY_S - asyncio.get_running_loop().time()
+        request = partial(self._tell, facts.LineRequested(Line(number, interruptible)))
+        self._call.tasks.call_later(wait_s, request) if wait_s > 0 else request()
+        return ending
+
+    def stop_answering(self) -> None:
+        self._is_closing, self._is_greeting_due = True, False
+        self._tell(facts.HoldChanged(True))
+
+    def hang_up(self, at_once: bool = False, reason: str = HUNG_UP.code) -> None:
+        """Ends the call, once any reply and lines have been heard unless `at_once`."""
+        self.stop_answering()
+        self._call.tasks.spawn(self._hang_up(at_once, reason))
+
+    def call_later(self, seconds: float, action: Callable[[], None]) -> None:
+        """Unless the call has ended by then."""
+        self._call.tasks.call_later(seconds, action)
+
+    async def _open(self, opener: Callable[[], Awaitable[None]]) -> None:
+        await opener()
+        self._responses.read_instructions()
+        if self._is_greeting_due:
+            await asyncio.sleep(self._opened_at + GREETING_DELAY_S - asyncio.get_running_loop().time())
+        self._opener = None
+        self._tell(facts.HoldChanged(self._is_closing))
+        self._greet()
+
+    async def _interject(self, response: Response, item: OutputItem, interruptible: bool) -> bool:
+        if not interruptible:
+            self._tell(facts.ReplyProtected(True))
+        was_heard = await response.until_heard(item)
+        if was_heard and not interruptible:
+            self._tell(facts.ReplyProtected(False))
+        return was_heard
+
+    async def _hang_up(self, at_once: bool, reason: str) -> None:
+        await self._stepped.until(lambda: at_once or not (self._dialog.is_replying or self.has_lines))
+        await asyncio.sleep(LAST_WORD_S if self.options.reply.spoken else 0)
+        if not self.has_ended:
+            self.end_reason, self._ending = reason, HUNG_UP
+            self._tell(facts.HungUp())
+
+    # The end
+
     async def ended(self) -> Reason | None:
-        """Returns when the call has ended from this side, with the reason if it failed."""
+        """Returns when the call has ended, with the reason if that was this side's doing."""
         await self._stepped.until(lambda: self._dialog.hung_up)
-        return self._failure
+        return self._ending
 
     async def close(self, drain_s: float = 0) -> None:
         """Ends the call, after giving a reply up to `drain_s` to be heard to its end."""
@@ -199,6 +299,7 @@ class Session:
             return
         self._is_closed = True
         self._tell(facts.HungUp())
+        self._speech.end_all()
         for reply_id in list(self._responses.out_of_band):
             self._responses.end_out_of_band(reply_id, Outcome.HUNG_UP)
         try:
@@ -209,13 +310,19 @@ class Session:
                 watcher(None)
 
     def _emit(self, event: Event) -> None:
-        if self._transport.capabilities.carries_events:
+        carries_events = self._transport.capabilities.carries_events
+        if carries_events and not self._speech.withholds(event, self._dialog.is_protected):
             self._transport.send_event(event)
         for watcher in self.watchers:
             watcher(event)
 
+    def _send_withheld(self) -> None:
+        for event in self._speech.release():
+            self._transport.send_event(event)
+
     def _greet(self) -> None:
-        if not self._call.history.has_begun:
+        is_due, self._is_greeting_due = self._is_greeting_due, False
+        if is_due and not self._call.history.has_more_than(self._lines_said):
             self._tell(facts.ReplyOwed("greeting"))
 
     def _context_changed(self) -> None:
@@ -232,20 +339,22 @@ class Session:
                 self._tracing.stepped(self._facts[0], to_do)
                 for effect in to_do:
                     self._carry_out(effect)
-                self._facts.popleft()
+                if self._facts.popleft() == facts.ReplyProtected(False):
+                    self._send_withheld()
         except Exception as error:
-            self._fail(describe(error))
+            self.fail(describe(error))
         finally:
             self._facts.clear()
             self._stepped.notify()
 
-    def _fail(self, why: str) -> None:
+    def fail(self, why: str) -> None:
         """Ends the call. After half an effect the parts no longer match the state, so `step` is not asked."""
         self._dialog = Dialog(self._dialog.policy, hung_up=True)
-        self._failure = Reason("internal_error", f"The call was ended by a fault: {why}.", True)
+        self._ending = Reason("internal_error", f"The call was ended by a fault: {why}.", True)
         with suppress(Exception):  # the first failure is the one to report
             self._responses.abort()
         self._turns.abort(why)
+        self._stepped.notify()
 
     def _carry_out(self, effect: effects.Effect) -> None:
         match effect:
@@ -269,7 +378,7 @@ class Session:
             case effects.BeginReply():
                 self._responses.begin(effect)
             case effects.OpenGate():
-                self._responses.open_gate(effect.turn)
+                self._responses.open_gate(effect.turn, bool(self._dialog.reply and self._dialog.reply.line))
             case effects.RunTools():
                 self._responses.live.run_tools()
             case effects.PauseReply():
@@ -278,8 +387,14 @@ class Session:
                 self._responses.live.resume()
             case effects.EndReply():
                 response = self._responses.end(effect.outcome, effect.cut_in)
+                self._send_withheld()
                 self._turns.add_reply(effect.turn, response, effect.outcome)
             case effects.SetTimer():
                 self._call.tasks.call_later(effect.seconds, lambda: self._tell(effect.fact))
             case _:
                 assert_never(effect)
+
+
+def _prefix_of(options: CallOptions) -> object:
+    """What every prompt begins with."""
+    return options.reply.instructions, options.reply.tools, options.toolbox

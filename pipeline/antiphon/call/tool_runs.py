@@ -1,6 +1,7 @@
 """The tools that a call has set going. Each runs once, whatever happens to the reply that called it."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from antiphon import events
@@ -29,7 +30,7 @@ class ToolRuns:
         self._running: dict[str, ToolRun] = {}
         self._awaited: dict[str, str | None] = {}  # by the live reply: each call, and where its result goes
         self._finished = Signal()
-        self._toolbox = call.engines.tools
+        self._call = call
         self._history = call.history
         self._tasks = call.tasks
         self._emit = call.emit
@@ -66,7 +67,18 @@ class ToolRuns:
         """For any result, the client's included."""
         return bool(self._running)
 
-    async def wait(self) -> None:
+    async def wait(self, say: Callable[[str], object]) -> None:
+        """Has the filler of a tool that turns out slow said meanwhile, but only one."""
+        fillers = (
+            self._call.toolbox.filler_of(self._running[one].call.name)
+            for one in self._awaited
+            if one in self._running
+        )
+        for filler in sorted(filter(None, fillers), key=lambda filler: filler.after_s)[:1]:
+            try:
+                await asyncio.wait_for(self._finished.until(lambda: not self._awaited), filler.after_s)
+            except TimeoutError:
+                say(filler.text)
         await self._finished.until(lambda: not self._awaited)
 
     def stop_waiting(self) -> None:
@@ -110,8 +122,8 @@ class ToolRuns:
         return replace(call, id=new_id("call")) if is_taken or not call.id else call
 
     async def _run(self, run: ToolRun, request_id: str, refused: bool) -> None:
-        with working_on(Job(request_id=request_id, notes=run.span.notes)):
-            result = MALFORMED if refused else await self._toolbox.run(run.call)
+        with working_on(Job(request_id=request_id, notes=run.span.notes, is_tool=True)):
+            result = MALFORMED if refused else await self._call.toolbox.run(run.call)
         self._finish(run, result)
         is_late = run.call.id not in self._awaited
         message, after = Message("tool", result, answers=run.call.id), self._awaited.pop(run.call.id, None)

@@ -149,6 +149,11 @@ class UserTurns:
             with suppress(Exception):  # the first failure is the one to report
                 self._trace(effects.CloseTurn(number, Outcome.FAILED), turn)
 
+    @property
+    def is_tracing(self) -> bool:
+        """Whether a turn has closed, and its record is still to come."""
+        return bool(self._tasks)
+
     async def traced(self) -> None:
         """Wait for the records of the turns that have closed."""
         await self._tasks.join()

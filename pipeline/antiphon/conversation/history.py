@@ -55,8 +55,14 @@ class History:
         return next(reversed(self._items), None)
 
     @property
-    def has_begun(self) -> bool:
-        return any(item.message.role != "system" for item in self._items.values())
+    def as_heard(self) -> tuple[Message, ...]:
+        """Every message with something in it, whether or not it still fits a prompt."""
+        messages = (item.message for item in self._items.values())
+        return tuple(one for one in messages if one.text or one.tool_calls or one.answers)
+
+    def has_more_than(self, lines: int) -> bool:
+        """Whether anything has been said besides that many lines of the program's."""
+        return sum(item.message.role != "system" for item in self._items.values()) > lines
 
     @property
     def unanswered(self) -> str | None:

@@ -72,6 +72,7 @@ class BeginReply:
     greets: bool = False
     misheard: bool = False  # the recogniser failed, so the reply is an apology
     asks_again: bool = False  # the answer to its question could not be made out
+    line: int | None = None  # of the program's, to say in place of a reply
 
 
 @dataclass(frozen=True)

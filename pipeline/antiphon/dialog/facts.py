@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from antiphon.dialog.machines import Occasion, Outcome
 from antiphon.dialog.overlap import Backdrop
 from antiphon.dialog.pauses import PauseProfile
-from antiphon.dialog.state import Policy
+from antiphon.dialog.state import Line, Policy
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,23 @@ class PausesRecalled:
 
 
 @dataclass(frozen=True)
+class LineRequested:
+    line: Line
+
+
+@dataclass(frozen=True)
+class ReplyProtected:
+    """A tool has begun or finished saying something, within the reply, that must be heard whole."""
+
+    is_protected: bool
+
+
+@dataclass(frozen=True)
+class HoldChanged:
+    on_hold: bool
+
+
+@dataclass(frozen=True)
 class HungUp:
     pass
 
@@ -154,5 +171,8 @@ Fact = (
     | CancelRequested
     | ContextChanged
     | PausesRecalled
+    | LineRequested
+    | ReplyProtected
+    | HoldChanged
     | HungUp
 )

@@ -18,7 +18,14 @@ def owe(moves: Moves, occasion: Occasion) -> None:
 
 def speak_if_owed(moves: Moves) -> None:
     state = moves.state
-    if not state.owed or not state.is_quiet:
+    if state.lines and state.is_quiet:
+        line, *later = state.lines
+        moves.update(lines=tuple(later))
+        moves.open_gate(
+            moves.open_turn("say"), line=line.number, protected=not line.interruptible, outdated=True
+        )
+        return
+    if not state.owed or not state.is_quiet or state.on_hold:
         return
     if state.owed == "request":
         moves.open_gate(state.unanswered or state.calling or moves.open_turn("request"))

@@ -6,7 +6,7 @@ from typing import Literal
 # Why a reply is due when the user has not just spoken: the client asked, a tool has finished, the call has
 # begun, or the user has been silent for long.
 Occasion = Literal["request", "tool", "greeting", "timeout"]
-Source = Literal["voice", "commit", Occasion]
+Source = Literal["voice", "commit", "say", Occasion]
 
 
 class Floor(StrEnum):

@@ -115,12 +115,10 @@ class Moves:
         if self.state.reply:
             self.update(reply=replace(self.state.reply, **changes))
 
-    def open_gate(self, turn: int, greets: bool = False, asks_again: bool = False) -> None:
-        """Answer `turn`, with the draft if there is one. Any reply settles what was owed."""
-        self.update(
-            reply=self.state.reply or Reply(self.new_id(), turn, greets=greets, asks_again=asks_again)
-        )
-        self.update(unanswered=None, calling=None, owed=None)
+    def open_gate(self, turn: int, **kind: Any) -> None:
+        """Answer `turn`, with the draft if there is one. Any reply but a line settles what was owed."""
+        self.update(reply=self.state.reply or Reply(self.new_id(), turn, **kind))
+        self.update(unanswered=None, calling=None, owed=self.state.owed if "line" in kind else None)
         self.update(false_pauses=max(0, self.state.false_pauses - 1))
         if reply := self.cue_reply(Cue.GATE_OPENS):
             self.emit(do.OpenGate(reply.id, turn))
@@ -130,7 +128,7 @@ class Moves:
         reply = self.state.reply
         if reply and not reply.begun and not self.state.awaited:
             self.update_reply(begun=True)
-            kind = self.state.wordless, reply.greets, self.state.misheard, reply.asks_again
+            kind = self.state.wordless, reply.greets, self.state.misheard, reply.asks_again, reply.line
             self.emit(do.BeginReply(reply.id, reply.turn, "", *kind))
 
     def run_tools_if_free(self) -> None:

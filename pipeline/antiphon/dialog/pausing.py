@@ -56,7 +56,7 @@ def note_pause(moves: Moves, voice: VoiceStarted) -> None:
 def note_resumption(moves: Moves, voice: VoiceStarted) -> None:
     """A voice has started over a reply. If that has only just begun, it may have cut the user off."""
     ended, reply = moves.state.ended, moves.state.reply
-    if not (ended and reply and reply.turn == ended.turn and moves.state.policy.interruptible):
+    if not (ended and reply and reply.turn == ended.turn and moves.state.is_interruptible):
         return
     if voice.pause_s and voice.pause_s < LONGEST_PAUSE_IN_A_TURN_S and voice.heard_s < CUT_IN_WITHIN_S:
         pauses = (*ended.pauses, _after(moves, ended.text, voice.pause_s))

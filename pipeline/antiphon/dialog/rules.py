@@ -82,9 +82,11 @@ def _take_in(moves: Moves, fact: facts.Fact) -> None:
             moves.drop_utterance()
             moves.close_unanswered(Outcome.CANCELLED)
             moves.resume_reply()
+        case facts.ReplyRequested() if state.is_protected or state.on_hold:
+            initiative.owe(moves, "request")
         case facts.ReplyRequested() if state.can_reply:
             _reply_requested(moves)
-        case facts.CancelRequested():
+        case facts.CancelRequested() if not state.is_protected:
             _cancel_requested(moves)
         case facts.ContextChanged():
             moves.update(policy=fact.policy)
@@ -92,6 +94,15 @@ def _take_in(moves: Moves, fact: facts.Fact) -> None:
             _speculate(moves)
         case facts.PausesRecalled():
             moves.update(profile=fact.profile, ended=None)
+        case facts.LineRequested():
+            moves.update(lines=(*state.lines, fact.line))
+        case facts.ReplyProtected() if state.is_replying:
+            moves.update_reply(protected=fact.is_protected)
+            if fact.is_protected:
+                moves.resume_reply()
+        case facts.HoldChanged():
+            moves.update(on_hold=fact.on_hold)
+            moves.discard_draft()
         case facts.HungUp():
             moves.update(hung_up=True)
             moves.end_reply(Outcome.HUNG_UP)
@@ -108,7 +119,7 @@ def _voice_started(moves: Moves, voice: facts.VoiceStarted) -> None:
         return
     moves.start_utterance(Cue.VOICE_OVER_REPLY)
     pausing.note_resumption(moves, voice)
-    may_pause = moves.state.policy.interruptible and moves.state.false_pauses < MOST_FALSE_PAUSES
+    may_pause = moves.state.is_interruptible and moves.state.false_pauses < MOST_FALSE_PAUSES
     if may_pause and not voice.may_be_echo:
         moves.pause_reply()
     moves.emit(SetTimer(CHECK_EVERY_S, facts.CheckDue(moves.utterance.id)))
@@ -129,7 +140,7 @@ def _utterance_transcribed(moves: Moves, heard: facts.Transcribed) -> None:
 
 
 def _take_floor(moves: Moves, text: str = "") -> None:
-    interrupts = moves.state.is_replying and moves.state.policy.interruptible
+    interrupts = moves.state.is_replying and moves.state.is_interruptible
     moves.update_utterance(interrupted=interrupts)
     moves.cue_floor(Cue.REAL_SPEECH)
     moves.update(false_pauses=0)
@@ -158,7 +169,11 @@ def _speculate(moves: Moves) -> None:
     state = moves.state
     if state.floor is not Floor.PAUSING or state.reply or state.awaited or moves.utterance.under_load:
         return
-    wanted = state.policy.auto_reply and state.policy.speculate and not _reason_for_silence(moves)
+    wanted = (
+        state.policy.auto_reply
+        and state.policy.speculate
+        and not (state.on_hold or _reason_for_silence(moves))
+    )
     if wanted and moves.utterance.text and moves.utterance.drafts < MOST_DRAFTS:
         moves.draft_reply(moves.utterance.text)
 
@@ -183,7 +198,7 @@ def _endpointed(moves: Moves) -> None:
         moves.update(asked_again=False)
     if silence:
         moves.close_unanswered(silence)
-    elif policy.auto_reply and moves.state.is_replying:
+    elif policy.auto_reply and (moves.state.is_replying or moves.state.on_hold):
         moves.update(owed="request")
     elif policy.auto_reply:
         moves.update(asked_again=moves.state.asked_again or asks_again)

@@ -61,12 +61,22 @@ class Utterance:
 
 
 @dataclass(frozen=True)
+class Line:
+    """Words that the user's program wants said."""
+
+    number: int
+    interruptible: bool = True
+
+
+@dataclass(frozen=True)
 class Reply:
     id: int
     turn: int
     phase: Phase = Phase.HELD
     greets: bool = False
     asks_again: bool = False
+    line: int | None = None
+    protected: bool = False  # nothing but the end of the call may cut it short
     begun: bool = False  # false while it waits for a transcript
     outdated: bool = False  # the conversation has changed since it began, or nobody asked for it
     wants_tools: bool = False
@@ -87,6 +97,8 @@ class Dialog:
     profile: PauseProfile = field(default_factory=PauseProfile)
     ended: EndedTurn | None = None
     asked_again: bool = False  # since the user last said something
+    lines: tuple[Line, ...] = ()  # that wait for the floor
+    on_hold: bool = False  # the program is opening or closing the call, so nobody is answered
     hung_up: bool = False
     false_pauses: int = 0
     turns: int = 0
@@ -96,6 +108,14 @@ class Dialog:
     def is_replying(self) -> bool:
         """Whether there is a reply that the client knows of."""
         return self.reply is not None and self.reply.phase is not Phase.HELD
+
+    @property
+    def is_protected(self) -> bool:
+        return self.reply is not None and self.reply.protected
+
+    @property
+    def is_interruptible(self) -> bool:
+        return self.policy.interruptible and not self.is_protected
 
     @property
     def is_overlap(self) -> bool:
@@ -108,7 +128,9 @@ class Dialog:
     @property
     def is_at_rest(self) -> bool:
         """Whether only the user can be expected to go on."""
-        return self.is_quiet and not (self.awaited or self.unanswered or self.calling or self.owed)
+        return self.is_quiet and not (
+            self.awaited or self.unanswered or self.calling or self.owed or self.lines
+        )
 
     @property
     def can_cancel(self) -> bool:

@@ -82,6 +82,12 @@ async def load_tts(settings: Settings, resources: Resources, own: Tts | None = N
     return await _resilient_tts((await _load_stages(settings, resources, {"tts": own}))["tts"], resources)
 
 
+async def load_llm(settings: Settings, resources: Resources) -> ResilientLlm:
+    return _resilient_llm(
+        (await _load_stages(settings, resources, {"llm": None}))["llm"], resources, is_own=False
+    )
+
+
 async def load_asr(settings: Settings, resources: Resources) -> ResilientAsr:
     """The ASR alone, with its transcripts as it gives them."""
     return ResilientAsr(

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import field_validator, model_validator
 
 from antiphon.settings.asr import DEFAULT_ASR, AsrSettings
+from antiphon.settings.call import CallSettings, WebhookSettings
 from antiphon.settings.engine import EngineSettings
 from antiphon.settings.faults import FallbackSettings, FaultSettings
 from antiphon.settings.language import with_language
@@ -55,6 +56,8 @@ class Settings(Section):
     tts: TtsSettings = TtsSettings()
     speech: SpeechSettings = SpeechSettings()
     tools: ToolSettings = ToolSettings()
+    call: CallSettings = CallSettings()
+    webhook: WebhookSettings = WebhookSettings()
     fallback: FallbackSettings = FallbackSettings()
     faults: FaultSettings = FaultSettings()
     turn: TurnSettings = TurnSettings()

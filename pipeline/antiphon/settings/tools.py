@@ -1,10 +1,12 @@
 """The tools that the server runs itself."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from antiphon.settings.section import Seconds, Section, is_http_address
+
+Builtin = Literal["end_call", "timers", "repeat", "speed"]
 
 
 class McpSettings(Section):
@@ -39,4 +41,5 @@ class ToolSettings(Section):
     timeout_s: Seconds = 30
     start_timeout_s: Seconds = 60  # npx and uvx download a server the first time
     max_result_chars: Annotated[int, Field(ge=200)] = 2000
+    builtin: tuple[Builtin, ...] | None = None  # unset: all in `antiphon talk`, and none elsewhere
     mcp: dict[str, McpSettings] = {}

@@ -55,7 +55,16 @@ def function_tool(function: Callable[..., object], name: str | None = None) -> T
         return _as_text(await run_user_code(function, **values))
 
     spec = ToolSpec(name, (doc.description or "").strip(), schema)
-    return Tool(spec, run, f"the function {getattr(written, '__qualname__', name)}")
+    return Tool(spec, run, f"the function {getattr(written, '__qualname__', name)}", function)
+
+
+def stand_in(function: Callable[..., object], name: str) -> Tool:
+    """A tool that needs no types. It is given the model's arguments unchecked."""
+
+    async def run(arguments: dict[str, Any]) -> str:
+        return _as_text(await run_user_code(function, **arguments))
+
+    return Tool(ToolSpec(name, "", {}), run, "a test")
 
 
 def _arguments_model(

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import structlog
@@ -24,10 +24,20 @@ class ToolError(AntiphonError):
 
 
 @dataclass(frozen=True)
+class Filler:
+    """Said if a tool is still running after a while."""
+
+    text: str
+    after_s: float
+
+
+@dataclass(frozen=True, eq=False)
 class Tool:
     spec: ToolSpec
     run: Callable[[dict[str, Any]], Awaitable[str]]
     origin: str  # where its author would look for it
+    function: Callable[..., object] | None = None  # that it was made from
+    filler: Filler | None = None
 
 
 class Toolbox:
@@ -42,6 +52,26 @@ class Toolbox:
                 )
             self._tools[tool.spec.name] = tool
         self.specs: Sequence[ToolSpec] = tuple(tool.spec for tool in self._tools.values())
+
+    @property
+    def tools(self) -> list[Tool]:
+        return list(self._tools.values())
+
+    def with_only(self, tools: Iterable[Tool]) -> "Toolbox":
+        return Toolbox(tools, self._settings)
+
+    def with_stand_ins(self, stand_ins: Iterable[Tool]) -> "Toolbox":
+        """Each runs in place of the tool of its name, which the model sees as it was."""
+        runs = {tool.spec.name: tool.run for tool in stand_ins}
+        if unknown := sorted(runs.keys() - self._tools.keys()):
+            names = ", ".join(self._tools) or "none"
+            raise ConfigError(f"there is no tool named {unknown[0]} to replace; the tools are {names}")
+        return self.with_only(
+            replace(tool, run=runs.get(name, tool.run)) for name, tool in self._tools.items()
+        )
+
+    def filler_of(self, name: str) -> Filler | None:
+        return self._tools[name].filler if name in self._tools else None
 
     def __contains__(self, name: str) -> bool:
         return name in self._tools

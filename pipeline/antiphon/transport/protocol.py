@@ -26,6 +26,9 @@ class Reason:
     is_servers_doing: bool = False
 
 
+HUNG_UP = Reason("hung_up", "The assistant ended the call.")
+
+
 class AudioSink(Protocol):
     """The side of a session that every transport uses."""
 

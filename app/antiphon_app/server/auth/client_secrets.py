@@ -25,6 +25,7 @@ class Grant(msgspec.Struct, frozen=True):
     expires_at: int  # after which it opens no more calls
     session: dict[str, Any]  # the protocol's `session` object
     max_call_s: float | None = None
+    metadata: dict[str, Any] = msgspec.field(default_factory=dict)  # for the program
 
 
 class Sealer:

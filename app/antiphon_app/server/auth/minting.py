@@ -1,4 +1,4 @@
-"""`POST /v1/realtime/client_secrets`, in OpenAI's shape, with `max_call_s` added."""
+"""`POST /v1/realtime/client_secrets`, in OpenAI's shape, with `max_call_s` and `metadata` added."""
 
 import time
 from typing import Annotated, Any, Literal
@@ -28,6 +28,7 @@ class SecretRequest(Fields):
     expires_after: Expiry | None = None
     session: dict[str, Any] | None = None
     max_call_s: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    metadata: dict[str, Any] | None = None
 
 
 def minting_route(admission: Admission, sealer: Sealer) -> BaseRoute:
@@ -45,7 +46,12 @@ def _mint(asked: SecretRequest, runtime: Runtime, sealer: Sealer) -> Json:
     preset = read_session(asked.session or {}, runtime.settings, runtime.engines)
     expires_at = int(time.time()) + (asked.expires_after or Expiry()).seconds
     secret = sealer.seal(
-        Grant(expires_at, preset.model_dump(mode="json", exclude_unset=True), asked.max_call_s)
+        Grant(
+            expires_at,
+            preset.model_dump(mode="json", exclude_unset=True),
+            asked.max_call_s,
+            asked.metadata or {},
+        )
     )
     if len(secret) > LONGEST_SECRET:
         raise RequestError(

@@ -46,11 +46,12 @@ class Outbox:
                 await self._added.until(lambda: bool(self._texts))
                 await self._send_all()
 
-    async def close(self, last_event: dict[str, Any], code: int, reason: str) -> None:
+    async def close(self, last_event: dict[str, Any] | None, code: int, reason: str) -> None:
         """Takes over from `keep_sending`."""
         if self.has_overflowed:
             self._texts.clear()
-        self._texts.append(_encode(last_event))
+        if last_event:
+            self._texts.append(_encode(last_event))
         with suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
             async with asyncio.timeout(FAREWELL_S):
                 await self._send_all()

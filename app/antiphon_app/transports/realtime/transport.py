@@ -7,7 +7,7 @@ from starlette.websockets import WebSocket
 
 from antiphon.call.session import Session
 from antiphon.events import Event, ReplyAudio
-from antiphon.transport.protocol import Reason, TransportCapabilities
+from antiphon.transport.protocol import HUNG_UP, Reason, TransportCapabilities
 from antiphon_app.server import limits
 from antiphon_app.server.admission import Admission
 from antiphon_app.server.limits import AudioRate
@@ -20,7 +20,7 @@ from antiphon_app.transports.realtime.server_events import EventEncoder, error_e
 STOCK_CLIENT = TransportCapabilities(reports_playback=True, carries_events=True)
 AFTER_HELLO = replace(STOCK_CLIENT, lead_s=1.0, can_pause=True)
 
-POLICY_VIOLATION, INTERNAL_ERROR, SERVICE_RESTART = 1008, 1011, 1012  # WebSocket close codes
+NORMAL, POLICY_VIOLATION, INTERNAL_ERROR, SERVICE_RESTART = 1000, 1008, 1011, 1012  # WebSocket close codes
 
 
 class RealtimeTransport:
@@ -65,7 +65,9 @@ class RealtimeTransport:
         return limits.UNREAD if self._outbox.has_overflowed else None
 
     async def hang_up(self, reason: Reason | None) -> None:
-        if reason:
+        if reason is HUNG_UP:
+            await self._outbox.close(None, NORMAL, reason.code)
+        elif reason:
             await self._outbox.close(_error(reason), _close_code(reason), reason.code)
 
     async def _read(self, protocol: RealtimeProtocol) -> None:

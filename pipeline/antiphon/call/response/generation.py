@@ -99,7 +99,7 @@ class Generation:
         """The server's come first, since every call shares those, and with them a cached prefix."""
         if not (options.uses_tools and self._llm.capabilities.calls_tools):
             return ()
-        return (*(self._call.engines.tools.specs if options.continues_conversation else ()), *options.tools)
+        return (*(self._call.toolbox.specs if options.continues_conversation else ()), *options.tools)
 
     async def _stream(
         self, round: Round, prompt: Prompt, first_token: Span, whole: Span

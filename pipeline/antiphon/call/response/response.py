@@ -53,6 +53,8 @@ class Response:
         self._rounds: list[Round] = []
         self._is_open = self._is_playing = False
         self._is_written = self._has_called = self._called_client = False
+        self._follows_call = options == context.call.options.reply
+        self._deliveries: asyncio.TaskGroup | None = None  # while it waits for its tools
         self._changed = Signal()
         self._add_item()
 
@@ -85,10 +87,11 @@ class Response:
                         break
                     want_tools()
                     await self._changed.until(lambda: self._has_called)
-                    if self.options.continues_conversation:
-                        await self._context.tools.wait()
-                    if item is self.items[-1]:
+                    if item is self.items[-1]:  # the client has tools to run too, and asks for the next round
+                        if self.options.continues_conversation:
+                            await self._context.tools.wait(lambda _: None)
                         break
+                    await self._wait_for_tools(tasks)
                     round = self._context.generation.new_round(self.options)
         except ExceptionGroup as failures:
             if self.cancelled_at is not None:  # a TaskGroup drops a cancellation that meets a failure
@@ -98,6 +101,55 @@ class Response:
         if self._called_client:
             return Outcome.CALLED
         return Outcome.COMPLETED if self.heard else Outcome.EMPTY
+
+    async def _wait_for_tools(self, tasks: asyncio.TaskGroup) -> None:
+        self._deliveries = tasks
+        try:
+            await self._context.tools.wait(
+                lambda filler: self.current is self.items[-1] and self.interject(filler)
+            )
+        finally:
+            self._deliveries = None
+        # A tool may have handed the call to another persona.
+        voicing = self.options.voicing
+        if self._follows_call:
+            self.options = self._context.call.options.reply
+        if self.options.voicing != voicing:
+            self._drop_next_item()
+            self._place(self._add_item())
+            self._play_if_first()
+
+    @property
+    def waits_for_tools(self) -> bool:
+        return self._deliveries is not None
+
+    def interject(self, text: str) -> OutputItem:
+        """Says `text` while the tools run. It is neither first audio nor in the prompt."""
+        assert self._deliveries
+        self._drop_next_item()
+        self._place(item := self._add_item(timeline=Timeline(self._now())))
+        item.has_words = True
+        self._history.trim([item.id])
+        self._play_if_first()
+        self._deliveries.create_task(self._deliver(item, _say(text)))
+        self._place(self._add_item())
+        return item
+
+    async def until_heard(self, item: OutputItem) -> bool:
+        """Whether it was, to its end."""
+        await self._changed.until(lambda: item not in self._unheard)
+        return self.cancelled_at is None
+
+    def _drop_next_item(self) -> None:
+        """The one that waits, empty, for the next round's words."""
+        if len(self._unheard) == 1:
+            self._end_item(Outcome.COMPLETED)
+        else:
+            self._history.end_reply(self._unheard.pop().id, "", is_complete=True)
+
+    def _play_if_first(self) -> None:
+        if len(self._unheard) == 1:
+            self._play()
 
     async def apologise(self, apology: str) -> None:
         """Says that the reply has failed. It is no answer, so it is kept off the timeline's first audio."""
@@ -131,8 +183,7 @@ class Response:
         self._called_client = self._context.tools.start(round, self.id, self._request_id, self.timeline)
         if self.options.continues_conversation and not self._called_client:
             self._place(self._add_item())
-            if len(self._unheard) == 1:
-                self._play()
+            self._play_if_first()
         self._has_called = True
         self._changed.notify()
 
@@ -236,6 +287,7 @@ class Response:
             if outcome in (Outcome.INTERRUPTED, Outcome.CANCELLED):
                 self._context.output.flush(item.id)
             self._emit(events.ItemEnded(item.id, outcome, item.heard))
+        self._changed.notify()
 
 
 async def _say(text: str) -> AsyncGenerator[str, None]:

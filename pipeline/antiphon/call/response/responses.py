@@ -10,6 +10,7 @@ from antiphon.audio.pcm import CALL_RATE
 from antiphon.call.audio_output import AudioOutput
 from antiphon.call.context import CallContext
 from antiphon.call.options import ReplyOptions
+from antiphon.call.program_speech import ProgramSpeech
 from antiphon.call.response.generation import Generation, Round
 from antiphon.call.response.response import Response, ResponseContext
 from antiphon.call.response.spoken_item import SpokenItem
@@ -32,7 +33,11 @@ log = structlog.get_logger()
 
 
 class Responses:
-    def __init__(self, call: CallContext, tools: ToolRuns, output: AudioOutput) -> None:
+    def __init__(
+        self, call: CallContext, tools: ToolRuns, output: AudioOutput, speech: ProgramSpeech
+    ) -> None:
+        self._speech = speech
+        self._line: int | None = None  # that the live reply says
         self.next_options: ReplyOptions | None = None  # in place of the call's, for one reply
         self.out_of_band: dict[str, Response] = {}  # written replies outside the conversation, by id
         self._live: Response | None = None
@@ -50,6 +55,10 @@ class Responses:
         return self._live
 
     @property
+    def waiting_for_tools(self) -> Response | None:
+        return self._live if self._live and self._live.waits_for_tools else None
+
+    @property
     def playing(self) -> SpokenItem | None:
         item = self._live.current if self._live else None
         return item if isinstance(item, SpokenItem) and item.is_announced else None
@@ -57,14 +66,17 @@ class Responses:
     def begin(self, effect: effects.BeginReply) -> None:
         if self._prefilling:
             self._prefilling.cancel()
+        self._line = effect.line
         response = self._response_for(effect.turn)
         round = self._generation.new_round(response.options, effect.draft_for)
         response.task = self._call.tasks.spawn(self._run(effect, response, round))
 
-    def open_gate(self, turn: int) -> None:
+    def open_gate(self, turn: int, is_a_line: bool) -> None:
         self._question = self.backdrop().question
+        asked_for = self.next_options
+        self.next_options = None if is_a_line else asked_for
         response = self._latest = self._response_for(turn)
-        self.next_options = None
+        self.next_options = asked_for if is_a_line else None
         response.timeline.spans += self._context.tools.unspoken
         self._context.tools.unspoken.clear()
         response.open_gate()
@@ -72,6 +84,9 @@ class Responses:
     def end(self, outcome: Outcome, cut_in: bool = False) -> Response:
         response, self._live = self.live, None
         response.stop(outcome)
+        if (line := self._line) is not None:
+            self._line = None
+            self._speech.end(line, outcome)
         if cut_in:
             self._call.history.trim(item.id for item in response.items)
             response.timeline.notes["cut_in"] = True
@@ -182,6 +197,8 @@ class Responses:
         return self._live
 
     def _fixed_text_for(self, effect: effects.BeginReply) -> str | None:
+        if effect.line is not None:
+            return self._speech.texts[effect.line]
         if effect.greets:
             return self._call.settings.llm.greeting
         if effect.asks_again:

@@ -49,6 +49,7 @@ class Job:
     request_id: str | None = None
     notes: Notes = field(default_factory=dict)
     voicing: Voicing = field(default_factory=Voicing)
+    is_tool: bool = False
     uses_hotwords: bool = True
     alive_at: float = -math.inf  # the event loop's time at the engine's last sign of progress
     report: JobReport = field(default_factory=JobReport)

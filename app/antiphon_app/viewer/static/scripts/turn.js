@@ -44,7 +44,7 @@ export class Turn {
     this.outcome = record.outcome;
     this.time = Date.parse(textOrNone(record.time)) || 0;
     this.wait = record.first_audio_ms;
-    this.wasWaitedFor = this.wait !== null && !["greeting", "tool", "timeout"].includes(record.source);
+    this.wasWaitedFor = this.wait !== null && !["greeting", "tool", "timeout", "say"].includes(record.source);
     this.isEstimated = record.first_audio_source === "estimated";
     this.transcript = textOrNone(record.transcript);
     this.reply = textOrNone(record.reply);

@@ -34,6 +34,10 @@ export class Call extends EventTarget {
       event: (event) => this.#receive(event),
       dropped: () => this.#cutOff("reconnecting"),
       waiting: problem,
+      ended: () => {
+        this.hangUp();
+        this.dispatchEvent(new CustomEvent("ended"));
+      },
       failed: (error) => {
         this.hangUp();
         problem(error);

@@ -78,7 +78,7 @@ export class Link {
 
   #attend(socket) {
     let quiet = 0;
-    socket.onclose = () => this.#reconnect();
+    socket.onclose = ({ reason }) => (reason === "hung_up" ? this.#on.ended() : this.#reconnect());
     socket.onmessage = ({ data }) => {
       quiet = 0;
       const event = JSON.parse(data);

@@ -13,6 +13,7 @@ function newCall() {
   const made = new Call();
   made.addEventListener("caption", ({ detail }) => showCaption(detail));
   made.addEventListener("problem", ({ detail }) => report(detail));
+  made.addEventListener("ended", () => (isOver = true));
   made.addEventListener("state", ({ detail: state }) => {
     if (state !== "connecting") clearNotice("server_starting");
     if (state === "speaking") clearNotice("engine_failed");

@@ -69,6 +69,8 @@ def plan_reply(messages: Sequence[Message], tools: Sequence[ToolSpec], intents: 
         and not _was_told(messages, turn, intents)
     )
     opening = opening_for(turn, messages) or (CANNOT if is_beyond_us else "")
+    if opening and max(bearings.values(), default=0) < (BEARS_ON if opening != CANNOT else NO_CALL_BELOW):
+        bias = -math.inf  # so that no step is spent on finding out
     answer = abilities_if_asked(turn, tools) if is_plain else ""
     if time := plain_time(messages[-1].text):
         answer = f"It's {time}."  # the model now and then copies a digit wrongly

@@ -1,0 +1,1 @@
+"""`antiphon eval`: scenario files, and running them against an assistant."""

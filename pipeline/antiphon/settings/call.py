@@ -1,0 +1,32 @@
+"""How a call opens, what happens when the caller is silent, and who is told when it ends."""
+
+from typing import Self
+
+from pydantic import SecretStr, field_validator, model_validator
+
+from antiphon.settings.section import Seconds, Section, is_http_address
+
+
+class CallSettings(Section):
+    start_timeout_s: Seconds = 10  # for `on_call`, apart from any time that it spends speaking
+    silence_s: Seconds = 10
+    silence_prompts: tuple[str, ...] = ()
+    silence_goodbye: str | None = None  # unset: the call stays open
+
+
+class WebhookSettings(Section):
+    url: str | None = None
+    secret: SecretStr | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _is_http(cls, url: str | None) -> str | None:
+        if url and not is_http_address(url):
+            raise ValueError("should be an address such as https://example.com/calls")
+        return url or None
+
+    @model_validator(mode="after")
+    def _is_signed(self) -> Self:
+        if self.url and not self.secret:
+            raise ValueError("secret is needed with a url, to sign each record")
+        return self
