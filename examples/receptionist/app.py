@@ -37,10 +37,9 @@ async def welcome(call: Call) -> None:
 
 
 @assistant.tool(filler="Let me look.")
-def find_free_times(day: Day) -> str:
+def find_free_times(day: Day) -> dict[str, object]:
     """Find which appointment times are free on a day."""
-    hours = " and ".join(f"{hour} o'clock" for hour in FREE_HOURS[day])
-    return f"Tell the caller that {hours} are free on {day}." if hours else f"{day} is fully booked."
+    return {"day": day, "free_times": [f"{hour} {'AM' if hour >= 9 else 'PM'}" for hour in FREE_HOURS[day]]}
 
 
 @assistant.tool
@@ -48,7 +47,7 @@ def book_appointment(day: Day, hour: int) -> str:
     """Book an appointment."""
     hour = hour % 12 or 12
     if hour not in FREE_HOURS[day]:
-        return f"Not booked. {find_free_times(day)}"
+        return "Not booked, because that time is not free."
     current_call().state["appointment"] = f"{day} at {hour}"
     return f"Booked for {day} at {hour} o'clock."
 
@@ -76,7 +75,7 @@ async def save_phone_number(number: str) -> str:
     call = current_call()
     call.state["phone"] = digits = re.sub(r"\D", "", number)
     await call.say(f"I have {' '.join(digits)}.")  # said by the program, so no digit can change
-    return "The phone number has been saved."
+    return "Saved the phone number."
 
 
 @assistant.on(CallEnded)

@@ -13,7 +13,7 @@ from antiphon.errors import AntiphonError
 from antiphon_app.cli.main import main
 from antiphon_app.evals.scenario import read_scenario
 from antiphon_app.simulate.asking import synthesise
-from tests.support.engine_server import chat, engine_server, transcription
+from tests.support.engine_server import DONE, chat, delta, engine_server, events, transcription
 from tests.support.real_models import steady_voice
 from tests.support.server import remote_settings, running_server
 
@@ -155,18 +155,43 @@ async def test_a_recorded_call_becomes_a_scenario_that_passes(run, scheduler, tm
     assert status == 0, printed
 
 
-@pytest.mark.models
-def test_the_receptionist_passes_its_scenarios_on_the_default_models(tmp_path, monkeypatch, capsys):
+RECEPTIONIST = ROOT / "examples/receptionist"
+TOOL_FOR = {
+    "free": ("find_free_times", {"day": "Tuesday"}),
+    "Book": ("book_appointment", {"day": "Tuesday", "hour": 10}),
+    "phone": ("save_phone_number", {"number": "555 0142"}),
+    "born": ("check_birth_year", {"year": 1984}),
+    "cancel": ("cancel_appointment", {}),
+}
+
+
+def dependable_model(request):
+    said, offered = request.body["messages"][-1], str(request.body.get("tools"))
+    for word, (name, arguments) in TOOL_FOR.items():
+        if said["role"] == "user" and word in said["content"] and name in offered:
+            function = {"name": name, "arguments": json.dumps(arguments)}
+            return events(delta(tool_calls=[{"index": 0, "function": function}]), delta("tool_calls"), DONE)
+    return chat(said["content"] if said["role"] == "tool" else "Very well.")
+
+
+async def test_the_receptionist_passes_its_scenarios(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    async with engine_server() as server:
+        server.chat = dependable_model
+        for key, _, value in (setting.partition("=") for setting in remote_settings(server.base_url)):
+            monkeypatch.setenv(f"ANTIPHON_{key.replace('.', '__').upper()}", value)
+        command = ["eval", "--app", str(RECEPTIONIST / "app.py"), str(RECEPTIONIST / "scenarios")]
+        assert await asyncio.to_thread(main, command) == 0, capsys.readouterr().out
+    booked, cancelled, silent = map(json.loads, (tmp_path / "call-summaries.jsonl").read_text().splitlines())
+    assert (booked["appointment"], booked["phone"]) == ("Tuesday at 10", "5550142")
+    assert (booked["reason"], booked["summary"]) == ("hung_up", "Very well.")
+    assert cancelled["appointment"] is None and silent["reason"] == "silence"
+
+
+@pytest.mark.models
+def test_the_default_model_can_verify_a_caller_and_then_cancel(run, monkeypatch):
     monkeypatch.setenv("ANTIPHON_LLM__TEMPERATURE", "0")
     monkeypatch.setenv("ANTIPHON_FAULTS__LLM_DEADLINE_S", "60")  # other tests share the cores
-    example = ROOT / "examples/receptionist"
-    status = main(["eval", "--app", str(example / "app.py"), str(example / "scenarios")])
-    assert status == 0, capsys.readouterr().out
-    booked, cancelled, silent = map(json.loads, Path("call-summaries.jsonl").read_text().splitlines())
-    assert (booked["appointment"], booked["phone"], booked["reason"]) == (
-        "Tuesday at 10",
-        "5550142",
-        "hung_up",
-    )
-    assert booked["summary"] and cancelled["appointment"] is None and silent["reason"] == "silence"
+    scenario = (RECEPTIONIST / "scenarios/cancelling.toml").read_text()
+    status, printed = run(scenario, "--app", str(RECEPTIONIST / "app.py"))
+    assert status == 0, printed

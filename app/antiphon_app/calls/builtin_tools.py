@@ -34,7 +34,7 @@ def builtin_tools(names: Iterable[str], is_english: bool) -> list[Tool]:
         """Hang up the call, when the user says goodbye or bye."""
         session = current_call()._session
         if is_english and not is_a_farewell(_last_said(current_call(), "user")):
-            raise ToolError("the user has not said goodbye, so the call goes on.")
+            return "The user has not said goodbye, so the call goes on."
         session.hang_up()
         return "Say goodbye."
 

@@ -18,6 +18,7 @@ from antiphon.messages import Message, ToolCall
 if TYPE_CHECKING:
     from antiphon.engines.llm.embedded.engine import EmbeddedLlm
 
+COULD_NOT = "Sorry, I couldn't"  # or the model makes up the result that a failed tool did not give
 FAINT_BEARING = 0.12  # enough for a tool whose argument is in the turn
 
 
@@ -33,7 +34,8 @@ class SteeredLlm:
     ) -> AsyncGenerator[str | ToolCall, None]:
         plan = await self._scheduler.run(partial(plan_reply, messages, tools, self._intents))
         if messages[-1].role != "user":  # a tool has answered, so the reply is about that
-            plan = replace(plan, call_bias=0, opening="", answer="")
+            has_failed = messages[-1].role == "tool" and messages[-1].text.startswith("Error:")
+            plan = replace(plan, call_bias=0, opening=COULD_NOT if has_failed else "", answer="")
         if plan.answer:
             note(steered="answered")
             yield plan.answer
