@@ -65,9 +65,12 @@ async def start_runtime(
         instructions = settings.llm.system_prompt
         if problem := check_room(settings.llm, engines.llm.capabilities, instructions, toolbox.specs):
             raise ConfigError(f"llm.system_prompt: {problem}")
+        has_own_tools = len(toolbox.specs) > len(built_in)
         if toolbox.specs:
             engines = await _with_tools(engines, toolbox, settings, may_try=not has_own_llm)
-        elif engines.names["llm"]["model"] == DEFAULT_LLM and not settings.llm.model:
+        if has_own_tools and engines.tools.specs:
+            log.info("tools are ready", tools=[spec.name for spec in toolbox.specs])
+        if not has_own_tools and engines.names["llm"]["model"] == DEFAULT_LLM and not settings.llm.model:
             log.info(
                 "the default language model is quick but knows little; "
                 "for better answers add --config quality (or ollama, or vllm)"
@@ -93,5 +96,4 @@ async def _with_tools(engines: Engines, toolbox: Toolbox, settings: Settings, ma
     if obstacle:
         log.warning(f"the tools will not be used: {obstacle}", tools=names)
         return replace(engines, llm=engines.llm.without_tools())
-    log.info("tools are ready", tools=names)
     return replace(engines, tools=toolbox)

@@ -2,6 +2,8 @@
 
 python examples/receptionist/app.py      # then open http://127.0.0.1:8765
 antiphon eval --app examples/receptionist/app.py examples/receptionist/scenarios
+
+The default LLM follows only plain requests here. For real callers, set a larger one.
 """
 
 import json
@@ -54,7 +56,7 @@ def book_appointment(day: Day, hour: int) -> str:
 
 @assistant.tool
 def check_birth_year(year: int) -> str:
-    """Check the year in which the caller was born."""
+    """Verify the caller when they say in which year they were born."""
     call = current_call()
     call.state["tries"] = call.state.get("tries", 0) + 1
     if call.state["tries"] > 2 or year != call.state.get("born"):

@@ -22,6 +22,7 @@ async def test_a_spoken_question_gets_a_spoken_answer_that_whisper_understands(s
     (tmp_path / "question.wav").write_bytes(to_wav(question.samples, question.rate))
     settings = {"asr.model": DEFAULT_ASR, "llm.model": DEFAULT_LLM, "llm.max_tokens": 24, "tts.voice": voice}
     settings |= {"turn.model": "", "traces.dir": tmp_path, "faults.tts_deadline_s": 30, "speech.cache_mb": 0}
+    settings["llm.temperature"] = 0
     instructions = "你是公司的语音助手。年假在员工网站上申请，由经理批准。请用一句简短的中文回答。"
     answer = await Assistant("mandarin", instructions=instructions, settings=settings).ask_async(
         tmp_path / "question.wav"

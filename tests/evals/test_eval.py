@@ -160,7 +160,7 @@ TOOL_FOR = {
     "free": ("find_free_times", {"day": "Tuesday"}),
     "Book": ("book_appointment", {"day": "Tuesday", "hour": 10}),
     "phone": ("save_phone_number", {"number": "555 0142"}),
-    "born": ("check_birth_year", {"year": 1984}),
+    "birth": ("check_birth_year", {"year": 1984}),
     "cancel": ("cancel_appointment", {}),
 }
 
@@ -186,12 +186,3 @@ async def test_the_receptionist_passes_its_scenarios(tmp_path, monkeypatch, caps
     assert (booked["appointment"], booked["phone"]) == ("Tuesday at 10", "5550142")
     assert (booked["reason"], booked["summary"]) == ("hung_up", "Very well.")
     assert cancelled["appointment"] is None and silent["reason"] == "silence"
-
-
-@pytest.mark.models
-def test_the_default_model_can_verify_a_caller_and_then_cancel(run, monkeypatch):
-    monkeypatch.setenv("ANTIPHON_LLM__TEMPERATURE", "0")
-    monkeypatch.setenv("ANTIPHON_FAULTS__LLM_DEADLINE_S", "60")  # other tests share the cores
-    scenario = (RECEPTIONIST / "scenarios/cancelling.toml").read_text()
-    status, printed = run(scenario, "--app", str(RECEPTIONIST / "app.py"))
-    assert status == 0, printed

@@ -55,7 +55,7 @@ def _server(url: URL | None, settings: Settings) -> AbstractContextManager[tuple
     if url:
         return nullcontext((url, settings.server.api_key))
     print("Loading the models...", file=sys.stderr)
-    if settings.tools.builtin is None:
+    if settings.tools.builtin is None and not settings.tools.mcp:  # whose names might clash
         settings = settings.model_copy(
             update={"tools": settings.tools.model_copy(update={"builtin": get_args(Builtin)})}
         )

@@ -112,6 +112,12 @@ async def test_the_default_model_holds_a_sensible_conversation():
         assert "number" in await ask("Where is my parcel?")
         (call,) = await ask("It is 4821.")
         assert (call.name, json.loads(call.arguments)) == ("parcel_status", {"number": "4821"})
+        messages.append(Message("tool", "Error: parcel_status failed with OSError: down", answers=call.id))
+        assert (
+            "".join([piece async for piece in engines.llm.stream(messages, [PARCEL])])
+            .lstrip()
+            .startswith("Sorry")
+        )
 
         assert read_session({"instructions": "Be kind. " * 1200}, settings, engines)
         with pytest.raises(RequestError, match="instructions and tools take about"):

@@ -193,7 +193,7 @@ def test_a_converted_model_computes_what_transformers_does():
         assert np.corrcoef(np.asarray(result.logits[0][step]), logits)[0, 1] > 0.98
 
     for_cpu = OnnxWhisper(fetch_whisper(AsrSettings(model=name), ModelStore()), AsrSettings(), 1)
-    reader, text = _Reader(for_cpu._decoder, for_cpu.encode(audio, 28)), prompt + tokens
+    reader, text = _Reader(for_cpu._decoder, for_cpu.encode(audio, 28, exact=True)), prompt + tokens
     scored = [*reader.read(text[:3], [0, 1, 2]), *reader.read(text[3:], list(range(len(text) - 3)))]
     for ours, theirs in zip(scored, expected.logits[0].numpy(), strict=True):
         assert np.corrcoef(ours, theirs)[0, 1] > 0.98

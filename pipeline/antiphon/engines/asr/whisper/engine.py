@@ -76,6 +76,8 @@ class WhisperAsr:
         self._wide_threads = min(scheduler.cores, _MOST_THREADS)
         can_widen = isinstance(self._model, OnnxWhisper) and self._wide_threads > self._threads
         self._wide_model = OnnxWhisper(folder, settings, self._wide_threads) if can_widen else None
+        # In other languages, sampled padding was seen to end a transcript early.
+        self._samples_padding = isinstance(self._model, OnnxWhisper) and self._model.language == "en"
         self.device = self._model.device
         self.batch_size = settings.batch_size or (_GPU_BATCH if self.device == "cuda" else 1)
         self._batcher: Batcher[Pass, tuple[Decoded, str]] | None = None
@@ -96,6 +98,10 @@ class WhisperAsr:
         for piece in filter(_has_sound, pieces):
             limit = _SPARE_TOKENS + self._tokens_per_second * len(piece) // LISTEN_RATE
             decoded, spoken_in = await self._pass(piece, language, _PADDING_S, limit, "" if heard else prefix)
+            if self._samples_padding and not decoded.text.strip():
+                # Sampled padding must never cost a whole turn.
+                retries += 1
+                decoded, _ = await self._pass(piece, spoken_in, _PADDING_S, limit, exact=True)
             if _may_be_a_loop(decoded):
                 # Given a longer silence, the model seldom repeats what was said only once.
                 retries += 1
@@ -107,12 +113,19 @@ class WhisperAsr:
         return _joined(heard)
 
     async def _pass(
-        self, audio: Samples, language: str | None, padding_s: float, limit: int, prefix: str = ""
+        self,
+        audio: Samples,
+        language: str | None,
+        padding_s: float,
+        limit: int,
+        prefix: str = "",
+        exact: bool = False,
     ) -> tuple[Decoded, str]:
         if self._batcher and current_job().uses_hotwords:  # a batch's prompts must be alike
             return await self._batcher.submit(Pass(_raised(audio), language, padding_s, limit))
         seconds = len(audio) / LISTEN_RATE
-        encoded = await self._run(lambda model: model.encode(_raised(audio), padding_s))
+        how = {"exact": exact or not self._samples_padding} if isinstance(self._model, OnnxWhisper) else {}
+        encoded = await self._run(lambda model: model.encode(_raised(audio), padding_s, **how))
         spoken_in: str = language or await self._run(lambda model: model.detect_language(encoded))
         decoded = await self._run(lambda model: model.decode(encoded, spoken_in, seconds, limit, prefix))
         return decoded, spoken_in

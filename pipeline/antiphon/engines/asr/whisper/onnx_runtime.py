@@ -49,8 +49,9 @@ class OnnxWhisper:
         self._text = WhisperText(folder, settings, is_multilingual=vocabulary >= _MULTILINGUAL_VOCABULARY)
         self.language = self._text.language
 
-    def encode(self, audio: Samples, padding_s: float) -> Heard:
-        window = Window.of(len(audio), padding_s)
+    def encode(self, audio: Samples, padding_s: float, exact: bool = False) -> Heard:
+        """Only a sample of the padding is computed, unless `exact`."""
+        window = Window.of(len(audio), padding_s, exact)
         names = [output.name for output in self._encoder.get_outputs()]
         feed = {"features": self._log_mel(audio, window.frames)[None], **window.encoder_inputs()}
         return Heard(window, dict(zip(names, self._encoder.run(names, feed), strict=True)))

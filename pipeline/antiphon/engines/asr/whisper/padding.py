@@ -20,6 +20,7 @@ PER_SECOND = 50  # the encoder's positions
 MOST = 30 * PER_SECOND
 DENSE = 15  # positions after the audio that are all computed
 STRIDE = 12
+SHORT, SHORT_STRIDE = 90, 6  # beside a word or two, a coarse sample of silence can drown the speech
 SPAN = 1.6  # times the padding asked for: a sample needs this much more to lose no words
 
 BIAS = "attention_bias"
@@ -32,13 +33,15 @@ class Window:
 
     dense: int
     positions: NDArray[np.int64]
+    stride: int
 
     @classmethod
-    def of(cls, samples: int, padding_s: float) -> Self:
+    def of(cls, samples: int, padding_s: float, exact: bool = False) -> Self:
         dense = min(samples * PER_SECOND // LISTEN_RATE + DENSE, MOST)
-        end = min(dense + round(SPAN * padding_s * PER_SECOND), MOST)
-        sampled = np.arange(dense + STRIDE // 2, end, STRIDE)
-        return cls(dense, np.concatenate([np.arange(dense), sampled]).astype(np.int64))
+        stride, span = (1, 1) if exact else (SHORT_STRIDE if dense < SHORT else STRIDE, SPAN)
+        end = min(dense + round(span * padding_s * PER_SECOND), MOST)
+        sampled = np.arange(dense + stride // 2, end, stride)
+        return cls(dense, np.concatenate([np.arange(dense), sampled]).astype(np.int64), stride)
 
     @property
     def frames(self) -> int:
@@ -51,7 +54,7 @@ class Window:
 
     def bias(self, queries: int) -> NDArray[np.float32]:
         bias = np.zeros((1, 1, queries, len(self.positions)), np.float32)
-        bias[..., self.dense :] = np.log(STRIDE)
+        bias[..., self.dense :] = np.log(self.stride)
         return bias
 
 
