@@ -230,3 +230,19 @@ async def test_a_plain_goodbye_ends_the_call_though_the_model_calls_nothing(text
         caller.type(text)
         await asyncio.sleep(5)
         assert (heard(caller), caller.session.has_ended) == (["Take care."], ends)
+
+
+async def test_a_clients_update_does_not_undo_what_the_program_set():
+    def cancel():
+        """Cancel it."""
+
+    async def hook(call):
+        call.tools.remove(cancel)
+        call.instructions = "Sell tea."
+
+    async with wire_call(tools=toolbox(cancel), program=Program([hook])) as client:
+        await asyncio.sleep(0.5)
+        await client.update(output_modalities=["text"])
+        await client.ask("Cancel it.")
+        await client.done()
+    assert (client.llm.offers[-1], client.llm.prompts[-1][0].text) == ([], "Sell tea.")
