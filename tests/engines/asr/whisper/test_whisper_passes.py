@@ -10,6 +10,7 @@ from antiphon.audio.pcm import silence
 from antiphon.engines.asr.whisper import engine as whisper
 from antiphon.engines.asr.whisper.tokens import MOST_TOKENS, Decoded
 from antiphon.engines.runtime.job import Job, working_on
+from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.errors import EngineError
 from antiphon.settings import AsrSettings
 from tests.support.voices import hum
@@ -55,6 +56,18 @@ def hear(model, scheduler, monkeypatch, tmp_path):
 async def test_a_second_pass_decides_whether_a_repeat_was_spoken(hear, second):
     heard, retries = await hear(hum(1), said("Stop. Stop."), said(second))
     assert (heard.text, retries) == (second, 1)
+
+
+async def test_a_pass_that_breaks_off_is_made_again_with_all_of_its_padding(monkeypatch):
+    class SampledModel(ScriptedModel, whisper.OnnxWhisper):
+        def encode(self, audio, padding_s, exact):
+            self.heard.append(exact)
+
+    model = SampledModel()
+    model.script = [Decoded("which", 0.7, 0.1, False, broke_off=True), said("Which one?")]
+    monkeypatch.setattr(whisper, "_load", lambda *_: model)
+    heard = await whisper.WhisperAsr(None, AsrSettings(), Scheduler(1)).transcribe(hum(1))
+    assert (heard.text, model.heard) == ("Which one?", [False, True])
 
 
 async def test_a_loop_that_never_ends_is_retried_once_then_cut_and_doubted(hear, model):

@@ -98,8 +98,8 @@ class WhisperAsr:
         for piece in filter(_has_sound, pieces):
             limit = _SPARE_TOKENS + self._tokens_per_second * len(piece) // LISTEN_RATE
             decoded, spoken_in = await self._pass(piece, language, _PADDING_S, limit, "" if heard else prefix)
-            if self._samples_padding and not decoded.text.strip():
-                # Sampled padding must never cost a whole turn.
+            if self._samples_padding and (decoded.broke_off or not decoded.text.strip()):
+                # Sampled padding can make the model stop after a word, or before the first.
                 retries += 1
                 decoded, _ = await self._pass(piece, spoken_in, _PADDING_S, limit, exact=True)
             if _may_be_a_loop(decoded):

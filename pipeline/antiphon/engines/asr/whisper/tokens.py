@@ -39,6 +39,7 @@ class Decoded:
     probability: float  # of its words: the geometric mean over their tokens
     no_speech: float  # the model's own estimate that nobody spoke
     ran_on: bool  # it reached the token limit before the end of the audio
+    broke_off: bool = False  # it stopped without the timestamp that closes a segment
 
 
 def unusable(folder: Path, error: Exception) -> ModelError:
@@ -102,6 +103,7 @@ class WhisperText:
             probability=math.exp(sum(scores) / len(scores)) if scores else 0.0,
             no_speech=no_speech,
             ran_on=len(spoken) >= limit,
+            broke_off=0 < len(spoken) < limit and spoken[-1] < self.first_timestamp,
         )
 
     def _before_padding(self, tokens: list[int], seconds: float) -> list[int]:
