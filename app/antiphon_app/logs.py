@@ -8,6 +8,7 @@ from typing import TextIO
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
+from antiphon.printable import printable
 from antiphon.settings import LogSettings
 from antiphon.trace.store import TEXT_FIELDS
 
@@ -28,6 +29,7 @@ def configure_logs(settings: LogSettings, calls: bool = True, stream: TextIO | N
     def censor(_: WrappedLogger, __: str, entry: EventDict) -> EventDict:
         if not calls and "outcome" in entry:
             raise structlog.DropEvent
+        entry["event"] = printable(entry["event"])
         return {key: value for key, value in entry.items() if settings.text or key not in TEXT_FIELDS}
 
     stream = stream or sys.stderr

@@ -50,7 +50,7 @@ class Runtime:
 
 @asynccontextmanager
 async def start_runtime(
-    settings: Settings, own: OwnEngines | None = None, tools: Sequence[Tool] = ()
+    settings: Settings, own: OwnEngines | None = None, tools: Sequence[Tool] = (), cores: int | None = None
 ) -> AsyncIterator[Runtime]:
     has_own_llm = own is not None and own.llm is not None
     async with AsyncExitStack() as stack:
@@ -61,7 +61,7 @@ async def start_runtime(
         listeners = await stack.enter_async_context(open_webhook(settings))
         if "end_call" in (settings.tools.builtin or ()):
             listeners.append(hang_up_after_goodbye)
-        engines = await stack.enter_async_context(open_engines(settings, own))
+        engines = await stack.enter_async_context(open_engines(settings, own, cores))
         instructions = settings.llm.system_prompt
         if problem := check_room(settings.llm, engines.llm.capabilities, instructions, toolbox.specs):
             raise ConfigError(f"llm.system_prompt: {problem}")

@@ -1,6 +1,5 @@
 """Gathers settings from profiles, files, the environment and `--set`, later ones winning in that order."""
 
-import codecs
 import difflib
 import json
 import os
@@ -17,6 +16,7 @@ from pydantic_core import ErrorDetails
 from antiphon.errors import ConfigError
 from antiphon.settings import Settings, WordSettings
 from antiphon.settings.tools import McpSettings
+from antiphon.text_files import read_text
 
 ENV_PREFIX = "ANTIPHON_"
 
@@ -77,16 +77,12 @@ def _from_file(name: str) -> Iterator[tuple[Key, object, str]]:
     if not path.is_file() and name in profiles:
         path = profiles[name]
     try:
-        data = path.read_bytes()
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        table = tomllib.loads(data.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        table = tomllib.loads(read_text(path))
     except OSError as error:
         known = ", ".join(sorted(profiles))
         raise ConfigError(
             f"cannot read {name} ({error.strerror}); name a file or a profile: {known}"
         ) from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{name} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         hint = "text needs quotes, and a Windows path 'single' ones"
         raise ConfigError(f"{name} is not valid TOML: {error}; {hint}") from None

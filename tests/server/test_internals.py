@@ -6,7 +6,7 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 
 from antiphon.errors import ConfigError
 from antiphon_app.cluster.local_ray import keep_replica_private
-from antiphon_app.server.websocket import check_uvicorn
+from antiphon_app.server.sockets.protocols import check_uvicorn
 
 
 async def test_a_changed_uvicorn_is_refused(monkeypatch):

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from antiphon.config import load_settings
 from antiphon_app.server.admission import Admission
-from antiphon_app.server.running import HttpServer, listen
+from antiphon_app.server.running import HttpServer
+from antiphon_app.server.sockets.listening import listen
 from antiphon_app.startup import start_runtime
 from tests.support.engine_server import EngineServer, engine_server
 

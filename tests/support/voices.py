@@ -32,6 +32,7 @@ def hiss(seconds, level_db):
 
 def stretches(detector, audio, echo_db=-100.0):
     """Feed a voice detector; return the (start, end) seconds of each stretch that it reports."""
-    frames = audio[: len(audio) // FRAME * FRAME].reshape(-1, FRAME)
-    ends = {voiced.start: voiced.end for frame in frames if (voiced := detector.push(frame, echo_db))}
+    count = len(audio) // FRAME
+    found = detector.push(audio[: count * FRAME], [echo_db] * count)
+    ends = {voiced.start: voiced.end for voiced in found if voiced}
     return [(start / RATE, end / RATE) for start, end in ends.items()]

@@ -15,7 +15,6 @@ from antiphon.call.session import Session
 from antiphon.events import TurnTraced
 from antiphon_app.server.admission import Admission
 from antiphon_app.server.call_runner import run_call
-from antiphon_app.server.websocket import control_of
 from antiphon_app.simulate.microphone import Microphone
 from antiphon_app.transports.realtime.session_config import read_session
 from antiphon_app.transports.realtime.transport import RealtimeTransport
@@ -98,9 +97,6 @@ class WireClient:
         self._read = 0
         self._told = []
         session.watchers.append(self._told.append)
-
-    def read_delay_s(self):
-        return control_of(self.socket).read_delay_s()
 
     @property
     def traces(self):

@@ -8,7 +8,8 @@ from starlette.routing import Mount
 
 from antiphon.config import load_settings
 from antiphon_app.server.admission import Admission
-from antiphon_app.server.running import HttpServer, listen
+from antiphon_app.server.running import HttpServer
+from antiphon_app.server.sockets.listening import listen
 
 
 @asynccontextmanager

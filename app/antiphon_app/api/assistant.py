@@ -37,6 +37,7 @@ from antiphon_app.api.replying import Replier, ReplyFunction
 from antiphon_app.api.tracebacks import shorten_tracebacks
 from antiphon_app.calls.program import Hook, Program
 from antiphon_app.logs import configure_logs
+from antiphon_app.server.admission import Admission
 from antiphon_app.server.running import serve
 
 T = TypeVar("T")
@@ -160,7 +161,9 @@ class Assistant:
     async def serve_async(self) -> None:
         """Take calls until a signal comes, or this is cancelled."""
         self._configure_logs()
-        await serve(self._settings, lambda _: self._running())
+        if (self._settings.server.workers or 1) > 1:
+            raise ConfigError("server.workers is for `antiphon serve`; run several programs behind a proxy")
+        await serve(Admission(self._settings), lambda _: self._running())
 
     def ask(self, question: str | os.PathLike[str], *, aloud: bool = False) -> Answer:
         """One turn, in a call of its own. Text is answered in text unless `aloud`; a Path is a recording."""
@@ -286,7 +289,7 @@ class Assistant:
 
 async def written_by(llm: Llm, messages: Sequence[Message]) -> str:
     """The whole of its reply. It waits for the cores behind every call."""
-    with working_on(Job(lambda: Urgency.PARTIAL)):
+    with working_on(Job(lambda: Urgency.BACKGROUND)):
         async with aclosing(llm.stream(messages)) as pieces:
             return "".join([piece async for piece in pieces if isinstance(piece, str)]).strip()
 

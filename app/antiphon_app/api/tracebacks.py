@@ -6,6 +6,7 @@ from functools import cache
 from types import TracebackType
 
 from antiphon.errors import AntiphonError
+from antiphon.printable import printable
 
 
 @cache
@@ -18,6 +19,6 @@ def shorten_tracebacks() -> None:
 def _report(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
     if isinstance(error, AntiphonError):
         where = traceback.format_tb(frames, limit=1)
-        print(*where, f"antiphon: {error}", sep="", file=sys.stderr)
+        print(*where, f"antiphon: {printable(error)}", sep="", file=sys.stderr)
     else:
         sys.__excepthook__(kind, error, frames)

@@ -10,6 +10,7 @@ from antiphon.audio.files import read_audio
 from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.errors import AudioError
 from antiphon.listen.vad.silero import Silero
+from antiphon.text_files import read_text
 from antiphon_app.bench.speech_bounds import speech_bounds
 
 MANIFEST = "manifest.jsonl"
@@ -65,7 +66,7 @@ _silero = cache(Silero)
 
 def _manifest(path: Path) -> list[Row]:
     rows = []
-    for number, line in enumerate(_read_text(path).split("\n"), 1):
+    for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
             rows += [msgspec.json.decode(line, type=Row)] if line.strip() else []
         except msgspec.DecodeError as error:
@@ -81,11 +82,4 @@ def _listing(folder: Path) -> list[Row]:
 
 def _text_beside(recording: Path) -> str | None:
     path = recording.parent / f"{recording.stem}.txt"
-    return _read_text(path).strip() if path.is_file() else None
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise AudioError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    return read_text(path).strip() if path.is_file() else None

@@ -2,15 +2,17 @@
 
 import asyncio
 import json
+import sys
 from argparse import Namespace
-from pathlib import Path
+from functools import partial
 
-from antiphon.audio.files import read_speech
-from antiphon.audio.pcm import CALL_RATE, Samples, to_wav
+from antiphon.audio.pcm import CALL_RATE, to_wav
 from antiphon.errors import AudioError
+from antiphon.printable import printable
 from antiphon.settings import Settings
 from antiphon.trace.record import Record
-from antiphon_app.simulate.asking import Answer, Question, ask_aloud, synthesise
+from antiphon_app.output_files import replacing
+from antiphon_app.simulate.asking import Answer, LongQuestion, Question, ask_aloud, read_question, synthesise
 from antiphon_app.startup import start_runtime
 
 SAMPLE_QUESTIONS = {
@@ -35,24 +37,32 @@ STAGE_NAMES = {
 
 
 def run(args: Namespace, settings: Settings) -> None:
-    question = Question(read_speech(args.audio, CALL_RATE), str(args.audio)) if args.audio else None
+    question = read_question(args.audio) if args.audio else None
     if args.out and (args.out.is_dir() or not args.out.parent.is_dir()):
         raise AudioError(f"cannot write {args.out}; --out takes a file in a folder that exists")
     answer = asyncio.run(_ask(question, settings))
     if args.json:
         print(json.dumps({"transcript": answer.transcript, "reply": answer.reply, "trace": answer.trace}))
     else:
-        print(f"You:      {answer.transcript}\nAntiphon: {answer.reply}\n\n{_timing(answer.trace)}")
+        print(f"You:      {printable(answer.transcript)}\nAntiphon: {printable(answer.reply)}\n")
+        print(_timing(answer.trace))
     if args.out:
-        _save(answer.audio, args.out)
+        with replacing(args.out, "--out") as file:
+            file.write(to_wav(answer.audio, CALL_RATE))
 
 
-async def _ask(question: Question | None, settings: Settings) -> Answer:
+async def _ask(question: Question | LongQuestion | None, settings: Settings) -> Answer:
     async with start_runtime(settings) as runtime:
         if question is None:
             text = SAMPLE_QUESTIONS.get(settings.tts.language, SAMPLE_QUESTIONS["en"])
             question = Question(await synthesise(runtime.engines.tts, text), "the sample question")
-        return await ask_aloud(runtime, question)
+        return await ask_aloud(runtime, question, partial(_show_progress, question))
+
+
+def _show_progress(question: Question | LongQuestion, done_s: float) -> None:
+    assert isinstance(question, LongQuestion)
+    end = "\r" if sys.stderr.isatty() and done_s < question.seconds - 1 else "\n"
+    print(f"Transcribed {done_s / 60:.1f} of {question.seconds / 60:.1f} minutes", end=end, file=sys.stderr)
 
 
 def _timing(trace: Record) -> str:
@@ -70,10 +80,3 @@ def _timing(trace: Record) -> str:
     return "\n".join(
         [*lines, f"{'first audio, from the end of speech':<44}{trace['first_audio_ms']:10.0f} ms"]
     )
-
-
-def _save(audio: Samples, path: Path) -> None:
-    try:
-        path.write_bytes(to_wav(audio, CALL_RATE))
-    except OSError as error:
-        raise AudioError(f"cannot write {path} ({error.strerror}); choose another --out") from None

@@ -14,7 +14,7 @@ from antiphon.errors import ConfigError
 from antiphon.settings import ServerSettings, Settings
 from antiphon_app.cluster.local_ray import local_ray
 from antiphon_app.cluster.scale import ReplicaScale
-from antiphon_app.server.running import listen, refuse_to_stand_open
+from antiphon_app.server.sockets.listening import listen, refuse_to_stand_open
 
 log = structlog.get_logger()
 

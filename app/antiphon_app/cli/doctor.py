@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
+from antiphon.printable import printable
 from antiphon.settings import Settings
 from antiphon_app.doctor.audio import check_audio
 from antiphon_app.doctor.finding import Finding, Verdict
@@ -14,7 +15,6 @@ from antiphon_app.doctor.machine import check_port, check_traces
 from antiphon_app.doctor.models import check_models
 from antiphon_app.doctor.servers import check_call_server, check_engine_servers
 from antiphon_app.terminal.sound.choice import hushed_drivers
-from antiphon_app.terminal.transcript import printable
 
 STYLES = {Verdict.OK: "green", Verdict.NOTE: "yellow", Verdict.FAILED: "bold red"}
 

@@ -22,6 +22,7 @@ from antiphon_app.evals.lines import local_line, remote_line
 from antiphon_app.evals.results import Result, as_json, as_junit, as_table
 from antiphon_app.evals.running import Rig, run_scenario
 from antiphon_app.evals.scenario import Scenario, find_scenarios
+from antiphon_app.output_files import replacing
 from antiphon_app.simulate.asking import synthesise
 from antiphon_app.simulate.realtime_caller import Target
 from antiphon_app.startup import start_runtime
@@ -34,10 +35,8 @@ def run(args: Namespace, settings: Settings) -> int:
     results = asyncio.run(_run_all(find_scenarios(args.paths), args, settings, args.app and _load(args.app)))
     print(json.dumps(as_json(results)) if args.json else as_table(results))
     if args.junit:
-        try:
-            args.junit.write_bytes(as_junit(results))
-        except OSError as error:
-            raise AntiphonError(f"cannot write {args.junit} ({error.strerror})") from None
+        with replacing(args.junit, "--junit") as file:
+            file.write(as_junit(results))
     return 0 if all(result.passed for result in results) else 1
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from antiphon.config import load_settings
 from antiphon.errors import AntiphonError
+from antiphon.printable import printable
 from antiphon_app.cli.bench_options import add_bench_options
 from antiphon_app.cli.cluster_options import add_cluster_options
 from antiphon_app.cli.say_options import add_say_options
@@ -45,6 +46,9 @@ def build_parser() -> argparse.ArgumentParser:
     serve = command("serve", "take calls over the OpenAI Realtime protocol")
     serve.add_argument("--host", help="the address to listen on (default 127.0.0.1)")
     serve.add_argument("--port", help="(default 8765)")
+    serve.add_argument(
+        "--workers", metavar="N", help="processes (default: 1, or with remote engines the cores)"
+    )
     serve.add_argument("--tls-cert", metavar="PEM", help="serve HTTPS, which a phone needs to call")
     serve.add_argument("--tls-key", metavar="PEM", help="the certificate's key, if it is a file of its own")
     serve.add_argument("--allow-no-key", action="store_true", help="listen beyond loopback with no api_key")
@@ -98,7 +102,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows pipe cannot carry every character
-    names = ("host", "port", "tls_cert", "tls_key")
+    names = ("host", "port", "workers", "tls_cert", "tls_key")
     flags = [f"server.{name}={value}" for name in names if (value := getattr(args, name, None))]
     try:
         settings = load_settings(args.config, args.set + flags)
@@ -106,7 +110,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Imported late, so that each command loads only the libraries that it uses.
         status: int | None = importlib.import_module(f"antiphon_app.cli.{args.command}").run(args, settings)
     except AntiphonError as error:
-        print(f"antiphon: {error}", file=sys.stderr)
+        print(f"antiphon: {printable(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

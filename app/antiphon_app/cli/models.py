@@ -6,11 +6,12 @@ from antiphon.engines.resilience.failover import as_named
 from antiphon.engines.runtime.store import ModelStore
 from antiphon.engines.specs import EngineSpec, engine_specs, fetch_model, fetch_turn_model_if_any
 from antiphon.errors import AntiphonError, ModelError
+from antiphon.printable import printable
 from antiphon.settings import Settings
 
 
 def run(args: Namespace, settings: Settings) -> None:
-    store = ModelStore(settings.models.dir)
+    store = ModelStore(settings.models.dir, mends=args.action == "pull")
     if args.action == "pull":
         for spec in engine_specs(settings):
             if spec.has_model_files:
@@ -19,7 +20,7 @@ def run(args: Namespace, settings: Settings) -> None:
     models = store.stored()
     print(f"In {store.root}:" if models else f"No models in {store.root}; run `antiphon models pull`.")
     for model in models:
-        print(f"{model.size / 1e6:7.0f} MB  {model.kind:<16} {model.name}")
+        print(f"{model.size / 1e6:7.0f} MB  {printable(model.kind):<16} {printable(model.name)}")
 
 
 def _pull(spec: EngineSpec, store: ModelStore) -> None:

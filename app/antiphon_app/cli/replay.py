@@ -9,6 +9,7 @@ from pathlib import Path
 
 from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.dialog.rules import RULES
+from antiphon.printable import printable
 from antiphon.settings import Settings, TraceSettings
 from antiphon.trace.record import Record
 from antiphon_app.evals.from_recording import write_scenario
@@ -37,7 +38,7 @@ def _check(recording: Recording, as_json: bool) -> int:
         differences = [{"at_ms": s.step.at_ms, "recorded": s.step.effects, "now": s.effects} for s in changed]
         print(json.dumps({"steps": len(steps), "differences": differences, "rules_changed": has_other_rules}))
     else:
-        print(*(_describe(step) for step in steps if step.effects or not step.is_same), sep="\n")
+        print(*(printable(_describe(step)) for step in steps if step.effects or not step.is_same), sep="\n")
         print(f"\n{len(steps) - len(changed)} of {len(steps)} decisions are as recorded.")
         if has_other_rules:
             print("The turn-taking rules have changed since this call was recorded, so decisions may differ.")
@@ -62,7 +63,8 @@ def _compare(recording: Recording, settings: Settings, as_json: bool) -> None:
         print(json.dumps([{"recorded": before, "now": after} for before, after in pairs]))
         return
     for before, after in pairs:
-        print(f"At {(before or after or {})['recording']['zero_ms'] / 1000:.1f} s{_change(before, after)}")
+        at_s = (before or after or {})["recording"]["zero_ms"] / 1000
+        print(f"At {at_s:.1f} s{printable(_change(before, after))}")
         print(f"  recorded  {_summary(before)}\n  now       {_summary(after)}")
 
 
@@ -78,7 +80,8 @@ def _summary(trace: Record | None) -> str:
     if trace is None:
         return "no turn ended here"
     wait = "" if trace["first_audio_ms"] is None else f"{trace['first_audio_ms']:.0f} ms"
-    return f"{trace['outcome']:<12}{wait:>8}  {trace['transcript'] or ''!r} -> {trace['reply'] or ''!r}"
+    said = f"{trace['transcript'] or ''!r} -> {trace['reply'] or ''!r}"
+    return f"{printable(trace['outcome']):<12}{wait:>8}  {said}"
 
 
 def _change(before: Record | None, after: Record | None) -> str:

@@ -15,6 +15,7 @@ from antiphon.settings import Settings
 from antiphon.speak.text.presets import PRESETS, Preset
 from antiphon.speak.text_stream import TextStream
 from antiphon.speak.tts_stream import Figures, TtsStream
+from antiphon.text_files import decode_text
 from antiphon_app.cli.say_aloud import loudspeaker
 from antiphon_app.cli.say_files import Output, subtitle_file, wav_file
 
@@ -41,12 +42,10 @@ def _read(path: Path | None, most_characters: int) -> str:
     if path is None and (sys.stdin is None or sys.stdin.isatty()):
         raise ConfigError("there is nothing to say; give a text, --file, or pipe a text in")
     try:
-        with open(path or sys.stdin.fileno(), encoding="utf-8-sig", closefd=path is not None) as file:
-            return file.read(most_characters + 1)
+        with open(path or sys.stdin.fileno(), "rb", closefd=path is not None) as file:
+            return decode_text(file.read(4 * (most_characters + 2)))  # a character takes up to four bytes
     except OSError as error:
         raise ConfigError(f"cannot read {path or 'the input'} ({error.strerror}); check the path") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path or 'the input'} is not UTF-8 text; save it as that") from None
 
 
 async def _say(

@@ -1,18 +1,21 @@
 """`antiphon serve`"""
 
-import asyncio
-import os
-import threading
 from argparse import Namespace
 
 from antiphon.settings import Settings
-from antiphon_app.server.running import serve
+from antiphon_app.server.workers.supervisor import supervise, worker_count
 
 
 def run(args: Namespace, settings: Settings) -> None:
     if args.allow_no_key:
         server = settings.server.model_copy(update={"allow_no_key": True})
         settings = settings.model_copy(update={"server": server})
-    asyncio.run(serve(settings))
-    if any(thread.name == "antiphon-loading" for thread in threading.enumerate()):
-        os._exit(0)  # stopped while a model loads: Python's own exit would abort in that native code
+    if (workers := worker_count(settings)) > 1:
+        supervise(settings, workers)
+        return
+    # Imported late, since a supervisor has no use for the pipeline.
+    from antiphon_app.server.admission import Admission
+    from antiphon_app.server.running import run_ticking, serve
+
+    admission = Admission(settings)
+    run_ticking(admission, serve(admission))

@@ -15,8 +15,10 @@ from pydantic import SecretStr
 from yarl import URL
 
 from antiphon.audio.pcm import silence
+from antiphon.printable import printable
 from antiphon.settings import Settings
 from antiphon.settings.tools import Builtin
+from antiphon.text_files import decode_text
 from antiphon_app.terminal.dialling import call_url, without_secrets
 from antiphon_app.terminal.errors import DeviceError
 from antiphon_app.terminal.own_server import own_server
@@ -25,7 +27,6 @@ from antiphon_app.terminal.plain import print_call
 from antiphon_app.terminal.sound.choice import hushed_drivers, load_library
 from antiphon_app.terminal.sound.hardware import Hardware, choose_hardware, playing, recording
 from antiphon_app.terminal.sound.interface import NOUNS, AudioLibrary
-from antiphon_app.terminal.transcript import printable
 from antiphon_app.terminal.typed import hold_typed_call
 
 
@@ -77,7 +78,7 @@ def _type_instead(error: DeviceError, url: URL | None, settings: Settings) -> No
 def _typed_lines() -> Iterator[str]:
     with suppress(OSError):
         for line in sys.stdin.buffer if sys.stdin else ():
-            if text := line.decode("utf-8-sig", "replace").strip():
+            if text := decode_text(line).strip():
                 yield text
 
 

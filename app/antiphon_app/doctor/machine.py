@@ -21,7 +21,7 @@ def check_traces(settings: TraceSettings) -> Finding:
 
 
 def check_port(settings: ServerSettings) -> Finding:
-    from antiphon_app.server.running import listen
+    from antiphon_app.server.sockets.listening import listen
 
     address = f"{settings.host}:{settings.port}"
     try:

@@ -21,7 +21,7 @@ class _ReadOnlyStore(ModelStore):
 
 
 def check_models(settings: Settings) -> Iterator[Finding]:
-    store = _ReadOnlyStore(settings.models.dir)
+    store = _ReadOnlyStore(settings.models.dir, thorough=True)
     for spec in engine_specs(settings):
         if spec.has_model_files:
             yield _check(spec.stage, spec.name, spec.settings, store)

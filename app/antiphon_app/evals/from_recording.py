@@ -5,10 +5,10 @@ from pathlib import Path
 
 from antiphon.audio.pcm import CALL_RATE, Samples, to_wav
 from antiphon.errors import AntiphonError
+from antiphon.printable import printable
 from antiphon.trace.record import Record
 from antiphon_app.evals.scenario import NO_CALL
 from antiphon_app.replay.recording import Recording
-from antiphon_app.terminal.transcript import printable
 
 BEFORE_S, AFTER_S = 0.4, 0.3  # of audio kept around a turn
 HEADING = (

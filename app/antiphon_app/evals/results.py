@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 from xml.etree import ElementTree
 
+from antiphon.printable import printable
 from antiphon_app.evals.running import Run
-from antiphon_app.terminal.transcript import printable
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Chrome trace JSON, which Perfetto opens: a process for each call, and a track for each kind of span."""
 
+import io
 import itertools
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from antiphon_app.output_files import replacing
 from antiphon_app.report.turns import TracedSpan, TracedTurn
 
 Event = dict[str, object]
@@ -12,7 +14,7 @@ Event = dict[str, object]
 
 def write_chrome_trace(turns: Iterable[TracedTurn], target: Path) -> None:
     calls: dict[str, _Call] = {}
-    with target.open("w", encoding="ascii", newline="\n") as file:
+    with replacing(target, "file") as raw, io.TextIOWrapper(raw, "ascii", newline="\n") as file:
         file.write('{"displayTimeUnit": "ms", "traceEvents": [')
         separators = itertools.chain(["\n"], itertools.repeat(",\n"))
         for turn in turns:

@@ -91,6 +91,8 @@ class Scrape(Collector):
     is_draining: bool = False
     is_healthy: bool = True
     tasks: int = 0
+    capacity: int = 0
+    lost_writes: int = 0
 
     def collect(self) -> Iterator[Metric]:
         for name, summary, value in (
@@ -99,6 +101,7 @@ class Scrape(Collector):
             ("draining", "Whether it is waiting for its calls to end, to stop.", self.is_draining),
             ("active_calls", "Calls in progress.", self.calls),
             ("max_calls", "The most calls that are taken at once.", self.max_calls),
+            ("capacity_calls", "The most calls that the measured load allows.", self.capacity),
             ("tasks", "Tasks on the event loop.", self.tasks),
             ("threads", "Python's threads.", threading.active_count()),
         ):
@@ -111,6 +114,8 @@ class Scrape(Collector):
             for kind, count in counts.items():
                 counter.add_metric([kind], count)
             yield counter
+        summary = "Traces and pieces of recordings that could not be written."
+        yield CounterMetricFamily("antiphon_lost_writes", summary, self.lost_writes)
         if self.turns:
             yield from self.turns.registry.collect()
 

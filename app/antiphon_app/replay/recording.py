@@ -11,6 +11,7 @@ from antiphon.audio.pcm import CALL_RATE, Samples, from_pcm16
 from antiphon.dialog.facts import Fact
 from antiphon.dialog.journal import VERSION, decode_fact
 from antiphon.errors import AntiphonError, AudioError
+from antiphon.text_files import read_text
 from antiphon.trace.record import Record
 from antiphon.trace.store import RECORDINGS
 
@@ -62,7 +63,7 @@ def find_journal(name: Path | None, traces: Path) -> Path:
 
 def read_recording(journal: Path) -> Recording:
     try:
-        lines = journal.read_text("utf-8-sig", "replace").split("\n")
+        lines = read_text(journal).split("\n")
     except OSError as error:
         raise AntiphonError(f"cannot read {journal} ({error.strerror})") from None
     recording = Recording(journal)

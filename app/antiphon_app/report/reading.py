@@ -1,7 +1,5 @@
 """Finds trace files and reads their records, however an editor or a crash has left them."""
 
-import codecs
-import io
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from antiphon.errors import AntiphonError
+from antiphon.text_files import decode_text, read_text
 from antiphon.trace.record import VERSION, Record
 from antiphon.trace.what_if import is_number
 
@@ -49,23 +48,29 @@ def read_records(path: Path, warn: Warn) -> Iterator[Record]:
 
 
 def read_lines(file: Path) -> Iterator[tuple[int, bytes]]:
-    """Each line as UTF-8, with its number."""
+    """Each line, with its number."""
     try:
+        if (lines := resaved_lines(file)) is not None:
+            yield from enumerate(lines, 1)
+            return
         with file.open("rb", BUFFER) as stream:
-            assert isinstance(stream, io.BufferedReader)
-            head = stream.peek()
-            encoding = json.detect_encoding(head)
-            if encoding == "utf-8" and (b"\n" in head or b"\r" not in head):
-                yield from enumerate(stream, 1)
-            else:
-                yield from enumerate(map(str.encode, io.TextIOWrapper(stream, encoding, "replace")), 1)
+            yield from enumerate(stream, 1)
     except OSError as error:
         raise unreadable(file, error) from None
 
 
+def resaved_lines(file: Path) -> list[bytes] | None:
+    """All of them, as UTF-8, unless the file starts as a server writes one and so can be read in parts."""
+    with file.open("rb") as stream:
+        first = stream.readline(BUFFER)
+    if not first or (first.startswith(b'{"') and b"\r" not in first):
+        return None
+    return read_text(file).encode(errors="replace").split(b"\n")
+
+
 def parse(line: bytes, file: Path, number: int, warn: Warn) -> Record | None:
     """None for a blank line, and for a torn or foreign one, which is reported."""
-    if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
+    if not (line := line.strip()):
         return None
     record = _decode(line)
     if not isinstance(record, dict) or not record.keys() & (REQUIRED.keys() - {"version"}):
@@ -95,7 +100,7 @@ def _decode(line: bytes) -> object:
     except (ValueError, RecursionError):
         pass
     try:  # Slower, but it lets through NaN, half an emoji and text saved in a legacy encoding.
-        value = json.loads(line.decode(errors="replace"))
+        value = json.loads(decode_text(line))
         return msgspec.json.decode(msgspec.json.encode(_encodable(value)))
     except (ValueError, RecursionError):
         return None

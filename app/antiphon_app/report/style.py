@@ -1,6 +1,5 @@
 """The pieces that every view is drawn from. Text from a trace reaches the terminal only through `plain`."""
 
-import re
 from collections.abc import Mapping
 
 from rich import box
@@ -8,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from antiphon.printable import printable
 from antiphon.trace.budget import over_budget
 from antiphon_app.report.turns import TracedTurn
 
@@ -26,9 +26,6 @@ COLOURS = {
 OVER = "bold red"
 PIPED_WIDTH = 100
 
-# Control characters, halves of a character, and marks that reorder or break a line.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
-
 
 def open_console() -> Console:
     console = Console(markup=False, emoji=False, highlight=False)
@@ -38,7 +35,7 @@ def open_console() -> Console:
 
 
 def plain(value: object, style: str = "") -> Text:
-    return Text(_UNPRINTABLE.sub(" ", str(value)), style)
+    return Text(printable(value), style)
 
 
 def colour(stage: str) -> str:

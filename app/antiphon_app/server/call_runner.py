@@ -7,6 +7,7 @@ from typing import Protocol
 import structlog
 
 from antiphon.call.session import Session
+from antiphon.events import Event, MessageAdded
 from antiphon.transport.protocol import HUNG_UP, Reason, Transport
 from antiphon_app.server.admission import Admission
 from antiphon_app.server.limits import CHECK_EVERY_S, Deadlines
@@ -25,18 +26,12 @@ async def run_call(
     admission: Admission | None = None,
     max_call_s: float | None = None,
 ) -> None:
-    """With an `admission`, the call takes a slot and keeps to the limits, and ends when the server stops."""
-    if admission:
-        admission.calls += 1
-    try:
-        with structlog.contextvars.bound_contextvars(call=session.id):
-            reason = await _until_it_ends(session, transport, admission, max_call_s)
-            if admission and reason:
-                admission.limit_reached(reason)
-            await transport.hang_up(reason)
-    finally:
-        if admission:
-            admission.calls -= 1
+    """With an `admission`, whose slot it must hold, the call keeps to the limits and ends with the server."""
+    with structlog.contextvars.bound_contextvars(call=session.id):
+        reason = await _until_it_ends(session, transport, admission, max_call_s)
+        if admission and reason:
+            admission.limit_reached(reason)
+        await transport.hang_up(reason)
 
 
 async def _until_it_ends(
@@ -63,8 +58,14 @@ async def _until_it_ends(
 async def _watch_limits(session: Session, admission: Admission, max_call_s: float | None) -> Reason | None:
     now = asyncio.get_running_loop().time
     deadlines = Deadlines(admission.settings.server, max_call_s, now())
-    session.watchers.append(lambda _: deadlines.mark_active(now()))
+
+    def notice(event: Event | None) -> None:
+        deadlines.mark_active(now(), session.is_caller_active or isinstance(event, MessageAdded))
+
+    session.watchers.append(notice)
     while True:
         await asyncio.sleep(CHECK_EVERY_S)
-        if limit := deadlines.passed(now(), not session.is_idle, admission.closes_at):
+        if not session.is_idle:
+            deadlines.mark_active(now(), session.is_caller_active)
+        if limit := deadlines.passed(now(), admission.closes_at):
             return limit

@@ -30,12 +30,23 @@ class Refusal:
         return error_response(STATUS_OF_REASON[self.reason], self.reason, self.message)
 
 
+class RefusedError(Exception):
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(refusal.message)
+        self.refusal = refusal
+
+
 WRONG_KEY = Refusal("invalid_api_key", "Send the server's api_key as a bearer token.")
 EXPIRED = Refusal("client_secret_expired", "That client secret has expired. Ask for a new one.")
 STARTING = Refusal("server_starting", "The models are still loading. Try again in a moment.")
 BUSY = Refusal("server_busy", "The server is taking all the calls it can. Try again soon.")
 STOPPING = Refusal("server_stopping", "The server is stopping. Try again in a moment.")
 UNHEALTHY = Refusal("server_unhealthy", "An engine has hung, and the server needs a restart. Try again soon.")
+
+
+async def refused(_: HTTPConnection, error: Exception) -> Response:
+    assert isinstance(error, RefusedError)
+    return error.refusal.response()
 
 
 async def bad_request(_: HTTPConnection, error: Exception) -> Response:

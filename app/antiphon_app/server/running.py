@@ -1,27 +1,31 @@
 """Runs the server: the port opens at once, and calls are taken once the engines are warm."""
 
 import asyncio
-import ipaddress
+import os
 import signal
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 
 import structlog
 import uvicorn
 from starlette.concurrency import run_in_threadpool
 
-from antiphon.errors import ConfigError
-from antiphon.settings import ServerSettings, Settings
+from antiphon.settings import Settings
 from antiphon_app.server.admission import Admission
 from antiphon_app.server.app import create_app
 from antiphon_app.server.limits import LONGEST_MESSAGE
-from antiphon_app.server.tls import tls_files
-from antiphon_app.server.websocket import PING_EVERY_S, WebSocketProtocol, check_uvicorn
+from antiphon_app.server.sockets.connections import Connection, Connections
+from antiphon_app.server.sockets.listening import address_of, listen, refuse_to_stand_open
+from antiphon_app.server.sockets.protocols import PING_EVERY_S, HttpProtocol, WebSocketProtocol, check_uvicorn
+from antiphon_app.server.sockets.ticks import ticking_loop
+from antiphon_app.server.sockets.tls import tls_files
 from antiphon_app.startup import Runtime, start_runtime
 
 Start = Callable[[Settings], AbstractAsyncContextManager[Runtime]]
+
+LONGEST_HEAD = 2**16
 
 log = structlog.get_logger()
 
@@ -29,9 +33,13 @@ log = structlog.get_logger()
 class HttpServer(uvicorn.Server):
     def __init__(self, admission: Admission) -> None:
         cert, key = tls_files(admission.settings.server)
+        self.connections = Connections()
+        self.is_started = asyncio.Event()
         super().__init__(
             uvicorn.Config(
-                create_app(admission),
+                self.connections.watching(create_app(admission)),
+                interface="asgi3",
+                h11_max_incomplete_event_size=LONGEST_HEAD,
                 ws=WebSocketProtocol,
                 ws_ping_interval=PING_EVERY_S,
                 ws_ping_timeout=60,
@@ -40,15 +48,26 @@ class HttpServer(uvicorn.Server):
                 ssl_certfile=cert,
                 ssl_keyfile=key,
                 lifespan="off",
-                log_level="warning",
+                log_level="error",  # it warns of every malformed request
                 access_log=False,
                 timeout_graceful_shutdown=1,
             )
         )
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        def protocol(connection: Connection) -> asyncio.Protocol:
+            return HttpProtocol(self.config, self.server_state, {"connection": connection})
+
         check_uvicorn(self.config)
-        await super().startup(sockets)
+        await super().startup([])
+        self.connections.start(protocol, self.config.ssl)
+        for listener in sockets or ():
+            self.connections.accept_from(listener)
+        self.is_started.set()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self.connections.close()
+        await super().shutdown(sockets)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -56,48 +75,55 @@ class HttpServer(uvicorn.Server):
         yield
 
 
-async def serve(settings: Settings, start: Start = start_runtime) -> None:
+def run_ticking(admission: Admission, serving: Coroutine[object, object, None]) -> None:
+    """For a process that does nothing but serve."""
+    with asyncio.Runner(loop_factory=lambda: ticking_loop(admission.tick_s)) as runner:
+        runner.run(serving)
+    if any(thread.name == "antiphon-loading" for thread in threading.enumerate()):
+        os._exit(0)  # stopped while a model loads: Python's own exit would abort in that native code
+
+
+async def serve(admission: Admission, start: Start = start_runtime) -> None:
     """Returns after a signal. Off the main thread, where signals do not come, cancel it instead."""
-    refuse_to_stand_open(settings.server)
-    admission = Admission(settings)
-    server, signalled = HttpServer(admission), asyncio.Event()
+    settings = admission.settings.server
+    refuse_to_stand_open(settings)
+    server = HttpServer(admission)
 
     def stop(number: int) -> None:
-        is_patient = number == signal.SIGTERM and not signalled.is_set()
-        within_s = settings.server.drain_s if is_patient else 0
+        within_s = settings.drain_s if number == signal.SIGTERM and not admission.is_draining else 0
         log.info("stopping", calls=admission.calls, within_s=within_s)
         admission.close_within(within_s)
-        signalled.set()
 
-    with listen(settings.server) as listener, _signals_to(stop):
-        serving = asyncio.create_task(server.serve([listener]))
-        answering = asyncio.create_task(_answer_calls(admission, start, listener.getsockname()[1]))
-        draining = asyncio.create_task(_drain(admission, signalled))
-        try:
-            await asyncio.wait([serving, answering, draining], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            admission.close_within(0)
-            signalled.set()
-            await asyncio.wait([draining])
-            server.should_exit = True
-            await asyncio.wait([serving])  # the calls end before their engines do
-            answering.cancel()
-            await asyncio.wait([answering])
-        serving.result()
-        if not answering.cancelled():
-            answering.result()
+    with listen(settings) as listener, _signals_to(stop):
+        address = address_of(settings, listener)
+        await run_server(server, admission, listener, start, lambda: log.info("ready", url=address))
 
 
-def refuse_to_stand_open(settings: ServerSettings) -> None:
+async def run_server(
+    server: HttpServer,
+    admission: Admission,
+    listener: socket.socket,
+    start: Start,
+    ready: Callable[[], object],
+    *beside: Coroutine[object, object, None],
+) -> None:
+    """Returns once it has drained, and raises if the engines or anything `beside` them fail."""
+    serving = asyncio.create_task(server.serve([listener]))
+    draining = asyncio.create_task(admission.drained())
+    others = [asyncio.create_task(work) for work in (_answer_calls(admission, start, ready), *beside)]
     try:
-        is_loopback = ipaddress.ip_address(settings.host).is_loopback
-    except ValueError:
-        is_loopback = settings.host.lower() == "localhost"
-    if not (is_loopback or settings.api_key or settings.allow_no_key):
-        raise ConfigError(
-            f"on {settings.host or 'every address'}, anyone on the network could call and read the traces; "
-            "set server.api_key, or pass --allow-no-key (server.allow_no_key)"
-        )
+        await asyncio.wait([serving, draining, *others], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        admission.close_within(0)
+        await asyncio.wait([draining])
+        server.should_exit = True
+        await asyncio.wait([serving])  # the calls end before their engines do
+        for task in others:
+            task.cancel()
+        await asyncio.wait(others)
+    for task in (serving, *others):
+        if not task.cancelled():
+            task.result()
 
 
 @contextmanager
@@ -113,29 +139,10 @@ def _signals_to(handler: Callable[[int], None]) -> Iterator[None]:
             signal.signal(number, earlier)
 
 
-async def _drain(admission: Admission, signalled: asyncio.Event) -> None:
-    await signalled.wait()
-    await admission.drained()
-
-
-async def _answer_calls(admission: Admission, start: Start, port: int) -> None:
-    host = admission.settings.server.host
-    scheme = "https" if admission.settings.server.tls_cert else "http"
-    async with start(admission.settings) as admission.runtime:
+async def _answer_calls(admission: Admission, start: Start, ready: Callable[[], object]) -> None:
+    async with start(admission.settings) as runtime:
         await run_in_threadpool(int)  # its first use imports for 90 ms, which would stall a call
-        log.info("ready", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
-        await asyncio.Event().wait()
-
-
-def listen(settings: ServerSettings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        listener = socket.create_server((settings.host, settings.port), family=family)
-    except OSError as error:
-        reason = (error.strerror or "").partition(" (")[0]
-        raise ConfigError(
-            f"cannot listen on {settings.host}:{settings.port} ({reason}); choose another --host or --port"
-        ) from None
-    # Connections inherit this. Without it a 20 ms packet can wait 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+        admission.load.try_listening(runtime.engines)
+        admission.runtime = runtime
+        ready()
+        await admission.load.watch(runtime.engines)

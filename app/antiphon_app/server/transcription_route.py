@@ -3,7 +3,7 @@
 import asyncio
 import json
 import secrets
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -11,15 +11,18 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from antiphon.audio.files import decode_audio
+from antiphon.audio.files import decode_blocks
 from antiphon.audio.pcm import LISTEN_RATE, Samples
+from antiphon.audio.pieces import regroup_at_pauses
 from antiphon.engines.protocols import Transcript
 from antiphon.engines.runtime.job import Job, Urgency, working_on
 from antiphon.errors import AudioError, EngineError, RequestError
+from antiphon.scripts import joined
 from antiphon.settings import AsrSettings
 from antiphon_app.server.refusals import error_response
 
 LONGEST_UPLOAD = 25 * 2**20  # as OpenAI's
+LONGEST_PIECE = 52 * LISTEN_RATE
 
 
 class OpenAiTranscription:
@@ -49,13 +52,17 @@ class OpenAiTranscription:
         form = await _read_form(request)
         try:
             self._check(form)
-            audio = await _read_audio(form.get("file"))
+            pieces = regroup_at_pauses(decode_blocks(await _upload_in(form), LISTEN_RATE), LONGEST_PIECE)
         finally:
             await form.close()
         request_id = request.headers.get("x-request-id") or secrets.token_hex(8)
+        text, length = "", 0
         with working_on(Job(lambda: self._urgency, request_id)):
-            text = (await self._transcribe(audio)).text
-        return _answer_as(form, text, len(audio) / LISTEN_RATE, self._language)
+            while (piece := await _next_of(pieces)) is not None:
+                if await request.is_disconnected():
+                    raise ClientDisconnect
+                text, length = joined(text, (await self._transcribe(piece)).text), length + len(piece)
+        return _answer_as(form, text, length / LISTEN_RATE, self._language)
 
     def _check(self, form: FormData) -> None:
         if form.get("response_format", "json") not in ("json", "text", "verbose_json"):
@@ -101,10 +108,14 @@ async def _read_form(request: Request) -> FormData:
         raise RequestError("invalid_request", "Send multipart/form-data, with the audio as `file`.") from None
 
 
-async def _read_audio(file: UploadFile | str | None) -> Samples:
-    if not isinstance(file, UploadFile):
+async def _upload_in(form: FormData) -> bytes:
+    if not isinstance(file := form.get("file"), UploadFile):
         raise RequestError("missing_required_parameter", "Send the audio as the upload `file`.", "file")
+    return await file.read()
+
+
+async def _next_of(pieces: Iterator[Samples]) -> Samples | None:
     try:
-        return await asyncio.to_thread(decode_audio, await file.read(), LISTEN_RATE)
+        return await asyncio.to_thread(next, pieces, None)
     except AudioError as error:
         raise RequestError("invalid_value", f"Cannot use the audio: {error}.", "file") from None

@@ -19,7 +19,8 @@ from antiphon.errors import AntiphonError
 from antiphon.settings import Settings
 from antiphon_app.logs import configure_logs
 from antiphon_app.server.admission import Admission
-from antiphon_app.server.running import HttpServer, listen
+from antiphon_app.server.running import HttpServer
+from antiphon_app.server.sockets.listening import listen
 from antiphon_app.startup import start_runtime
 
 STOP_WITHIN_S = 5.0  # waited out only when something hangs; a stubborn MCP server takes 4 s to kill

@@ -5,17 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, Literal
 
+from antiphon.printable import printable
+
 Json = dict[str, Any]
+
 Kind = Literal["user", "assistant", "notice"]
 
 KEPT_ENTRIES = 300
 TRANSCRIPTION = "conversation.item.input_audio_transcription"
-# Control characters, lone surrogates, and the marks that reorder the text around them.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(" ", text)
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 from yarl import URL
 
+from antiphon.printable import printable
 from antiphon.transport.protocol import HUNG_UP
 from antiphon_app.terminal.dialling import dial
 from antiphon_app.terminal.errors import ServerLostError
 from antiphon_app.terminal.phone import SERVER_LOST
-from antiphon_app.terminal.transcript import printable
 
 
 def hold_typed_call(url: URL, key: SecretStr | None, lines: Iterable[str]) -> None:

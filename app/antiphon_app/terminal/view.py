@@ -9,9 +9,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Footer, Input, Static
 
+from antiphon.printable import printable
 from antiphon_app.terminal.drawing import BRIGHT, FAINT, draw_entry, draw_status, sides
 from antiphon_app.terminal.phone import Phone
-from antiphon_app.terminal.transcript import Entry, printable
+from antiphon_app.terminal.transcript import Entry
 
 FRAMES_PER_SECOND = 10  # the models may need the same cores
 LONGEST_TYPED = 100_000

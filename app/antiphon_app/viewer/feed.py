@@ -7,7 +7,7 @@ from pathlib import Path
 
 from antiphon.errors import AntiphonError
 from antiphon.trace.record import Record
-from antiphon_app.report.reading import SAMPLE, parse, trace_files
+from antiphon_app.report.reading import SAMPLE, parse, resaved_lines, trace_files
 
 MOST_TURNS = 10_000
 BLOCK = 2**16
@@ -40,10 +40,16 @@ class Feed:
         try:
             size, start = file.stat().st_size, self._seen.get(file.name, 0)
             self.cursor[file.name] = size
-            for index, line in enumerate(_lines_backwards(file, start if start <= size else 0, size)):
+            if size == start:
+                return
+            resaved = resaved_lines(file)
+            lines = (
+                reversed(resaved) if resaved else _lines_backwards(file, start if start < size else 0, size)
+            )
+            for index, line in enumerate(lines):
                 if record := self._parse(line, file):
                     yield record
-                elif index == 0:  # no line end yet, so the rest may follow
+                elif index == 0 and not resaved:  # no line end yet, so the rest may follow
                     self.cursor[file.name] -= len(line)
                 elif line.strip():
                     self.skipped += 1

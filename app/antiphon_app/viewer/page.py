@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from antiphon.errors import AntiphonError
 from antiphon.trace.record import Record
+from antiphon_app.output_files import replacing
 from antiphon_app.viewer.advice import sentence
 from antiphon_app.viewer.document import document
 from antiphon_app.viewer.feed import MOST_TURNS, time_of
@@ -40,13 +40,10 @@ def write_page(records: Iterable[Record], target: Path, folder: Path, budget: Ma
         "recordings": _recordings(folder.expanduser(), (turn.recording for turn in kept)),
     }
     page = document(live=False)
-    try:
-        with target.open("wb") as file:
-            file.write(f'{page.opening}<script id="data" type="application/json">'.encode())
-            file.write(msgspec.json.encode(data).replace(b"<", rb"\u003c"))  # so no text can end the element
-            file.write(f"</script>{page.closing}".encode())
-    except OSError as error:
-        raise AntiphonError(f"cannot write {target} ({error.strerror}); name another file") from None
+    with replacing(target, "--html") as file:
+        file.write(f'{page.opening}<script id="data" type="application/json">'.encode())
+        file.write(msgspec.json.encode(data).replace(b"<", rb"\u003c"))  # so no text can end the element
+        file.write(f"</script>{page.closing}".encode())
 
 
 def _keep(record: Record, number: int) -> Kept:

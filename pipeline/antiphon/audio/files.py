@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,7 +10,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from antiphon.audio.pcm import Samples, level_db
+from antiphon.audio.pcm import LISTEN_RATE, Samples, level_db
 from antiphon.audio.truncation import ends_early, stated_seconds
 from antiphon.errors import AudioError
 
@@ -18,6 +19,7 @@ LONGEST_MINUTES = 30
 # Formats that hold their own audio. Playlists and the like, which open other files, are left out.
 _CONTAINERS = "wav,w64,aiff,au,caf,flac,mp3,aac,ogg,matroska,mov,asf,amr"
 _CODEC_PADDING_S = 0.25  # how far a whole recording may fall short of its stated length
+_BLOCK_S = 60
 _UNUSED_CHANNEL = 1e-4  # 40 dB below the loudest
 
 _SILENT_DB = -88  # the dither in a 16-bit file's last bit
@@ -35,10 +37,16 @@ class _UnusableError(Exception):
 
 def read_audio(path: Path, rate: int) -> Samples:
     """The recording as mono samples at `rate`."""
+    return np.concatenate(list(read_blocks(path, rate)))
+
+
+def read_blocks(path: Path, rate: int) -> Iterator[Samples]:
+    """Like `read_audio`, a minute at a time. That a file is cut off may show only at its end."""
     try:
         # FFmpeg gets a file without a name, in which it would look for a URL, a pattern or a format.
         with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
-            return _mix_down(_read_channels(file if file.seekable() else io.BytesIO(file.read()), rate))
+            yield from _blocks(file if file.seekable() else io.BytesIO(file.read()), rate)
+            return
     except _UnusableError as error:
         problem = str(error)
     except FileNotFoundError:
@@ -50,29 +58,37 @@ def read_audio(path: Path, rate: int) -> Samples:
     raise _refusal(path, problem)
 
 
-def decode_audio(data: bytes, rate: int) -> Samples:
-    """Like `read_audio`, for an upload."""
+def decode_blocks(data: bytes, rate: int) -> Iterator[Samples]:
+    """Like `read_blocks`, for an upload."""
     try:
-        return _mix_down(_read_channels(io.BytesIO(data), rate))
+        yield from _blocks(io.BytesIO(data), rate)
     except _UnusableError as error:
         raise AudioError(f"the file {error}") from None
 
 
 def read_speech(path: Path, rate: int) -> Samples:
     """Like `read_audio`, but never silent, and at a level that voice detection works on."""
-    samples = read_audio(path, rate)
-    samples -= samples.mean()  # an offset is not sound
-    blocks = np.array_split(samples, max(1, len(samples) * 10 // rate))
-    levels = sorted(map(level_db, blocks))
-    if levels[-1] < _SILENT_DB:
+    return as_speech(read_audio(path, rate), rate, path)
+
+
+def as_speech(samples: Samples, rate: int, path: Path) -> Samples:
+    if _levels(samples - samples.mean(), rate)[-1] < _SILENT_DB:
         raise _refusal(path, "is silent; check the microphone and record it again")
+    return at_speech_level(samples, rate)
+
+
+def at_speech_level(samples: Samples, rate: int = LISTEN_RATE) -> Samples:
+    centred: Samples = samples - samples.mean()  # an offset is not sound
     # The third loudest tenth of a second is within a word, even beside the click of a button.
-    level = levels[-3:][0]
+    level = _levels(centred, rate)[-3:][0]
     gain = 10 ** ((_NORMAL_DB - level) / 20) if _SILENT_DB < level < _QUIET_DB else 1
     if level > 0:  # a float file may hold any scale
-        gain = 1 / float(np.abs(samples).max())
-    samples *= gain
-    return samples.clip(-1, 1)
+        gain = 1 / float(np.abs(centred).max())
+    return (centred * gain).clip(-1, 1)
+
+
+def _levels(samples: Samples, rate: int) -> list[float]:
+    return sorted(map(level_db, np.array_split(samples, max(1, len(samples) * 10 // rate))))
 
 
 def _refusal(path: Path, problem: str) -> AudioError:
@@ -80,8 +96,7 @@ def _refusal(path: Path, problem: str) -> AudioError:
     return AudioError(f"{name if name.isprintable() else ascii(name)} {problem}")
 
 
-def _read_channels(file: BinaryIO, rate: int) -> Samples:
-    """The samples, a column for each channel."""
+def _blocks(file: BinaryIO, rate: int) -> Iterator[Samples]:
     if not file.read(1):
         raise _UnusableError(_EMPTY)
     if ends_early(file):
@@ -92,17 +107,15 @@ def _read_channels(file: BinaryIO, rate: int) -> Samples:
         with av.open(file, "r", container_options=options, metadata_errors="replace") as container:
             if not container.streams.audio:
                 raise _UnusableError("has no audio track; name a recording")
-            channels = _decode(container, rate)
+            yield from _decode(container, rate)
     except (av.FFmpegError, ValueError):
         raise _UnusableError(_NOT_AUDIO) from None
-    if not np.isfinite(channels).all():
-        raise _UnusableError("holds samples that are not numbers; export it again as 16-bit WAV")
-    return channels
 
 
-def _decode(container: InputContainer, rate: int) -> Samples:
+def _decode(container: InputContainer, rate: int) -> Iterator[Samples]:
     converter = av.AudioResampler("flt", rate=rate)
-    frames: list[av.AudioFrame] = []
+    pieces: list[Samples] = []
+    held = 0
     seconds, is_damaged = 0.0, False
     for packet in container.demux(container.streams.audio[0]):
         try:
@@ -114,19 +127,29 @@ def _decode(container: InputContainer, rate: int) -> Samples:
             seconds += frame.samples / frame.sample_rate
             if seconds > 60 * LONGEST_MINUTES:
                 raise _UnusableError(f"is longer than {LONGEST_MINUTES} minutes; cut it shorter")
-            frames += converter.resample(frame)
+            if held > _BLOCK_S * rate:
+                yield _mix_down(pieces)
+                pieces, held = [], 0
+            pieces += (converted := _copies(converter.resample(frame)))
+            held += sum(map(len, converted))
     stated = stated_seconds(container)
     if (stated and seconds < stated - _CODEC_PADDING_S) or (is_damaged and not stated):
         raise _UnusableError(_CUT_OFF)
-    frames += converter.resample(None)
-    if not frames:
+    if not (pieces := pieces + _copies(converter.resample(None))):
         raise _UnusableError(_EMPTY)
-    pieces = [frame.to_ndarray().reshape(frame.samples, -1) for frame in frames]
-    return np.concatenate(pieces, dtype=np.float32)
+    yield _mix_down(pieces)
 
 
-def _mix_down(channels: Samples) -> Samples:
+def _copies(frames: list[av.AudioFrame]) -> list[Samples]:
+    """A column for each channel. A frame itself may hold on to many times its samples' size."""
+    return [frame.to_ndarray().reshape(frame.samples, -1).astype(np.float32) for frame in frames]
+
+
+def _mix_down(pieces: list[Samples]) -> Samples:
     """The mean of the channels in use, after turning over any whose phase would cancel the loudest."""
+    channels = np.concatenate(pieces)
+    if not np.isfinite(channels).all():
+        raise _UnusableError("holds samples that are not numbers; export it again as 16-bit WAV")
     if channels.shape[1] == 1:
         return channels[:, 0]
     covariance = np.cov(channels, rowvar=False, bias=True)

@@ -14,6 +14,7 @@ CALL_RATE = 24_000  # what a call carries, both ways
 
 # As arrays, which NumPy does not have to convert for every packet.
 _FULL_SCALE, _LOWEST, _HIGHEST = (np.array(value, np.float32) for value in (32768, -32768, 32767))
+_PCM16 = np.dtype("<i2")
 
 
 def silence(count: int) -> Samples:
@@ -21,13 +22,13 @@ def silence(count: int) -> Samples:
 
 
 def from_pcm16(data: bytes) -> Samples:
-    return np.frombuffer(data, "<i2").astype(np.float32) / _FULL_SCALE
+    return np.frombuffer(data, _PCM16).astype(np.float32) / _FULL_SCALE
 
 
 def to_pcm16(samples: Samples) -> bytes:
     scaled = np.rint(samples * _FULL_SCALE)
     bounded: Samples = np.minimum(np.maximum(scaled, _LOWEST), _HIGHEST)  # np.clip takes twice as long
-    return bounded.astype("<i2").tobytes()
+    return bounded.astype(_PCM16).tobytes()
 
 
 def to_wav(samples: Samples, rate: int) -> bytes:
@@ -40,4 +41,4 @@ def to_wav(samples: Samples, rate: int) -> bytes:
 
 def level_db(samples: Samples) -> float:
     """RMS level against full scale; digital silence reads -100."""
-    return 10 * math.log10(float(samples @ samples) / max(len(samples), 1) + 1e-10)
+    return 10 * math.log10(float(samples.dot(samples)) / max(len(samples), 1) + 1e-10)

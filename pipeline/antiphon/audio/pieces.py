@@ -1,8 +1,10 @@
 """Cuts long speech where it is quietest, for a model that hears only so much at once."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
-from antiphon.audio.pcm import LISTEN_RATE, Samples
+from antiphon.audio.pcm import LISTEN_RATE, Samples, silence
 
 _STEP = LISTEN_RATE // 50
 _PAUSE_STEPS = 10  # 200 ms: longer than the closure inside a word
@@ -19,3 +21,12 @@ def split_at_pauses(audio: Samples, longest: int) -> list[Samples]:
         pieces.append(audio[:cut])
         audio = audio[cut:]
     return [*pieces, audio]
+
+
+def regroup_at_pauses(blocks: Iterable[Samples], longest: int) -> Iterator[Samples]:
+    """Like `split_at_pauses`, for audio that comes in blocks."""
+    rest = silence(0)
+    for block in blocks:
+        *pieces, rest = split_at_pauses(np.concatenate([rest, block]), longest)
+        yield from pieces
+    yield rest

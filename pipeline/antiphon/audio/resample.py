@@ -49,12 +49,17 @@ class CallToListen:
     def __init__(self) -> None:
         self._held = silence(_REACH)
 
-    def push(self, samples: Samples) -> Samples:
-        audio = np.concatenate([self._held, samples], dtype=np.float32)
+    def due(self, count: int) -> int:
+        """How many samples would come out if `count` went in."""
+        return 2 * max(0, (len(self._held) + count - len(_PHASES)) // 3 + 1)
+
+    def push(self, *pieces: Samples) -> Samples:
+        audio = np.concatenate([self._held, *pieces], dtype=np.float32)
         steps = max(0, (len(audio) - len(_PHASES)) // 3 + 1)
         self._held = audio[3 * steps :]
         windows: Samples = np.ndarray((steps, len(_PHASES)), np.float32, audio, strides=(12, 4))
-        return (windows.copy() @ _PHASES).ravel()
+        filtered: Samples = windows.copy().dot(_PHASES)
+        return filtered.ravel()
 
 
 def resample(samples: Samples, source_rate: int, target_rate: int) -> Samples:

@@ -1,6 +1,7 @@
 """Sends a call's replies to its transport, and keeps the echo canceller told of what is playing."""
 
 import asyncio
+from collections.abc import Callable
 
 from antiphon.audio.pcm import Samples
 from antiphon.events import ReplyAudio
@@ -13,7 +14,8 @@ UNDERRUN_MARGIN_S = 0.03
 
 
 class AudioOutput:
-    def __init__(self, transport: Transport, audio_input: AudioInput) -> None:
+    def __init__(self, transport: Transport, audio_input: AudioInput, is_crowded: Callable[[], bool]) -> None:
+        self._is_crowded = is_crowded
         self.input = audio_input
         self._transport = transport
 
@@ -49,3 +51,9 @@ class AudioOutput:
             return self.capabilities.lead_s
         # The microphone's packets cross the same network and event loop, so their jitter stands for ours.
         return min(max(SHORTEST_LEAD_S, UNDERRUN_MARGIN_S + self.input.clock.jitter_s), LONGEST_LEAD_S)
+
+    def packets_at_once(self) -> int:
+        """Longer messages are cheaper, but a caller who cannot pause hears all that they were sent."""
+        if not self._is_crowded():
+            return 1
+        return 5 if self.capabilities.can_pause else 2

@@ -53,6 +53,7 @@ class CallContext:
             anticipates=asr.checks_prefix,
             is_asr_local=asr.local,
             is_loaded=self.engines.is_loaded,
+            is_crowded=self.engines.vitals.is_crowded,
             detects_turns=lambda: self.options.detects_turns,
             is_english=settings.asr.language == "en",
             longest_turn_s=settings.turn.max_length_s,

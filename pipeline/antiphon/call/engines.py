@@ -24,6 +24,7 @@ class Engines:
     tools: Toolbox = field(default_factory=Toolbox)
     trouble: Callable[[], str | None] = lambda: None  # what only a restart can mend, if anything
     is_loaded: Callable[[], bool] = lambda: False  # whether callers are waiting behind each other's work
+    busy_s: Callable[[], float] = lambda: 0  # so far, of all the cores, in work that callers waited for
 
     @property
     def any_is_local(self) -> bool:

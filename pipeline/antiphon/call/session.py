@@ -72,7 +72,9 @@ class Session:
         guard = EchoGuard() if settings.turn.echo_guard else None
         heard = AudioInput(VoiceDetector(engines.speech_probability()), guard, clock, self._tracing.recorder)
         self._tools = ToolRuns(call)
-        self._responses = Responses(call, self._tools, AudioOutput(transport, heard), self._speech)
+        self._responses = Responses(
+            call, self._tools, AudioOutput(transport, heard, engines.vitals.is_crowded), self._speech
+        )
         self._listener = Listener(heard, call.recognition_config(), call.tasks, call.tell, self._responses)
         self._turns = UserTurns(call, self._tracing, self._listener)
         self.configure(options)  # so that a recording starts with the policy
@@ -101,6 +103,11 @@ class Session:
             or self._tools.is_busy
             or self.has_lines
         )
+
+    @property
+    def is_caller_active(self) -> bool:
+        """Whether something is under way that the caller began."""
+        return self._turns.has_callers_turn or self._tools.is_busy or bool(self._responses.out_of_band)
 
     @property
     def is_at_rest(self) -> bool:
@@ -137,13 +144,9 @@ class Session:
         if not self._dialog.hung_up:
             await self._listener.hear(samples, received_at)
 
-    def may_delay_input(self, seconds: float) -> bool:
-        """Whether nothing is going on, so that the next `seconds` of audio may come all at once."""
-        is_quiet = self.is_idle and self.options.detects_turns and not self._tools.is_waiting
-        return is_quiet and self._listener.may_delay_input(seconds)
-
     def commit(self) -> None:
         """Ends the user's turn now, as when a push-to-talk key is let go. `reply` asks for the answer."""
+        self._listener.catch_up()
         if not self._listener.has_audio:
             raise RequestError("input_audio_buffer_commit_empty", "There is no audio to commit.")
         self._has_new_result = False
@@ -151,6 +154,7 @@ class Session:
 
     def clear(self) -> None:
         """Forgets the audio that has not been committed."""
+        self._listener.catch_up()
         self._tell(facts.ClearRequested())
         self._listener.clear()
 

@@ -62,11 +62,6 @@ class ToolRuns:
     def is_busy(self) -> bool:
         return any(not run.by_client for run in self._running.values())
 
-    @property
-    def is_waiting(self) -> bool:
-        """For any result, the client's included."""
-        return bool(self._running)
-
     async def wait(self, say: Callable[[str], object]) -> None:
         """Has the filler of a tool that turns out slow said meanwhile, but only one."""
         fillers = (

@@ -17,7 +17,7 @@ from antiphon.listen.clock import InputClock
 from antiphon.trace.budget import budget_lines
 from antiphon.trace.record import Heading, Record, make_record
 from antiphon.trace.recorder import Recorder
-from antiphon.trace.store import TEXT_FIELDS, TraceStore
+from antiphon.trace.store import TEXT_FIELDS, TraceStore, shortened
 from antiphon.trace.timeline import Timeline
 
 TRACED_TURN_SETTINGS = {"eagerness", "min_wait_ms", "max_wait_ms", "learn", "speculate"}
@@ -61,9 +61,8 @@ class Tracing:
         timeline.notes |= self._engines.vitals.turn_closed(since=timeline.origin)
         heading = Heading(self._call.id, turn, source, outcome, *texts, self._setup(), self._place(timeline))
         record = make_record(heading, timeline, self._loop.time())
-        facts = {
-            key: record[key] for key in ("turn", "outcome", "first_audio_ms", "over_budget", *TEXT_FIELDS)
-        }
+        kept = shortened(record)
+        facts = {key: kept[key] for key in ("turn", "outcome", "first_audio_ms", "over_budget", *TEXT_FIELDS)}
         if outcome is Outcome.FAILED:
             log.warning("turn failed", reason=timeline.error, **facts)
         else:
@@ -71,7 +70,7 @@ class Tracing:
         if self._store:
             self._store.write(record)
         if self.recorder:
-            self.recorder.log({"trace": record})
+            self.recorder.log({"trace": kept})
         self._call.emit(events.TurnTraced(record))
 
     def close(self) -> None:

@@ -59,6 +59,10 @@ class UserTurns:
             self._emit(events.SpeechStarted(turn.item_id, _ms(segment.start)))
 
     @property
+    def has_callers_turn(self) -> bool:
+        return any(turn.source not in ("say", "greeting", "timeout") for turn in self._open.values())
+
+    @property
     def _heard_ms(self) -> int:
         return _ms(self._listener.input.position)
 

@@ -53,10 +53,12 @@ class LoadedEngine:
 
 
 @asynccontextmanager
-async def open_engines(settings: Settings, own: OwnEngines | None = None) -> AsyncIterator[Engines]:
+async def open_engines(
+    settings: Settings, own: OwnEngines | None = None, cores: int | None = None
+) -> AsyncIterator[Engines]:
     """Yields once every stage has answered a real request."""
     own = own or OwnEngines()
-    async with open_resources(settings) as resources:
+    async with open_resources(settings, cores) as resources:
         stages = await _load_stages(settings, resources, {"asr": own.asr, "llm": own.llm, "tts": own.tts})
         phrases = [settings.llm.greeting, settings.turn.reprompt, settings.faults.apology]
         yield Engines(
@@ -68,6 +70,7 @@ async def open_engines(settings: Settings, own: OwnEngines | None = None) -> Asy
             {stage: loaded[0].describe() for stage, loaded in stages.items()},
             trouble=partial(trouble_in, resources.scheduler, settings),
             is_loaded=resources.scheduler.is_loaded,
+            busy_s=resources.scheduler.busy_s,
         )
 
 

@@ -1,6 +1,5 @@
 """Relates the microphone's samples to the event loop's time."""
 
-import math
 from collections import deque
 
 from antiphon.audio.pcm import LISTEN_RATE
@@ -31,7 +30,6 @@ class InputClock:
         self.jitter_s = 0.0
         self.lateness_s = 0.0  # of the last packet
         self.last_arrival = now
-        self.unread_until = -math.inf  # a packet that waited for us was not late
         self._is_running = False
         self._zero = now  # when the first sample was recorded
         self._earliest = _RecentMax(ALIGN_WINDOW_S)
@@ -45,7 +43,7 @@ class InputClock:
         self._is_running = True
         zero = now - total_samples / LISTEN_RATE
         self._zero = -self._earliest.add(now, -zero)
-        self.lateness_s = max(0, min(zero - self._zero, now - self.unread_until))
+        self.lateness_s = zero - self._zero
         self.jitter_s = self._latest.add(now, self.lateness_s if self.lateness_s < LONGEST_JITTER_S else 0)
         self.last_arrival = now
 

@@ -11,6 +11,7 @@ from antiphon.dialog.overlap import Backdrop
 from antiphon.engines.protocols import Transcript, TurnModel
 from antiphon.engines.runtime.job import Urgency
 from antiphon.listen.audio_input import AudioInput
+from antiphon.listen.batching import LONGEST_IN_QUIET, LONGEST_IN_SPEECH, Sameness
 from antiphon.listen.completeness import completeness
 from antiphon.listen.recognition import RecognitionStream
 from antiphon.listen.segment import SpeechSegment
@@ -25,7 +26,6 @@ ECHO_ONSET = LISTEN_RATE * 15 // 100  # this much of a new echo can pass before 
 STALL_S = 0.25  # a packet this late is noted in the trace
 DEAD_MICROPHONE_S = 4.0
 HASTE_S = 0.25
-DELAY_INPUT_AFTER_S = 1.0
 QUIET_ROOM_DB = 25.0  # below the user: even the faint end of a word stands clear
 NOISY_ROOM_DB = 18.0
 
@@ -48,6 +48,7 @@ class RecognitionConfig:
     anticipates: bool  # a pass that was begun too soon makes the next one quicker
     is_asr_local: bool
     is_loaded: Callable[[], bool]
+    is_crowded: Callable[[], bool]  # with calls
     detects_turns: Callable[[], bool]  # if not, audio is only kept, for the client to commit
     is_english: bool
     longest_turn_s: float
@@ -83,25 +84,37 @@ class Listener:
 
         self._detection = config.turn_model and TurnDetectionStream(config.turn_model, tasks, tell)
         self._awaited: effects.AwaitSilence | None = None
+        self._sameness = Sameness()
         self._pause_s = 0.0  # into the present pause, when work on it began
         self._now = asyncio.get_running_loop().time
 
     async def hear(self, samples: Samples, received_at: float | None = None) -> None:
         for at in range(0, len(samples), CALL_RATE):
-            frames = self.input.hear(samples[at : at + CALL_RATE], received_at or self._now())
+            self.input.take(piece := samples[at : at + CALL_RATE], received_at or self._now())
+            frames = () if self._can_wait(piece) else self.input.advance()
             for count, voiced in enumerate(frames):
                 self._advance(voiced)
-                await self._let_evidence_catch_up()
-                if count % 10 == 9:
+                if evidence := self._evidence_to_wait_for():
+                    await asyncio.wait(evidence)
+                if count % 25 == 24:
                     await asyncio.sleep(0)  # a burst of audio must not hold up other calls
         if self._segment and (late_s := self.input.clock.lateness_s) > STALL_S:
             self._segment.timeline.keep_highest("input_stall_ms", late_s * 1000)
 
-    def may_delay_input(self, seconds: float) -> bool:
-        clock, now = self.input.clock, self._now()
-        if may := not clock.is_stopped(now) and self.input.detector.quiet_s >= DELAY_INPUT_AFTER_S:
-            clock.unread_until = now + seconds
-        return may
+    def catch_up(self) -> None:
+        """Listens now to any packets that were left to wait."""
+        if self.input.unheard:
+            for voiced in self.input.advance():
+                self._advance(voiced)
+
+    def _can_wait(self, packet: Samples) -> bool:
+        self._sameness.measure(packet)
+        if (segment := self._segment) is None:
+            is_same = self._sameness.is_more_quiet() and not self.input.detector.stirring
+            return is_same and self.input.unheard < LONGEST_IN_QUIET and not self.input.has_echo
+        is_speaking = self._is_turn and segment.voice_end == self.input.position and not self.input.has_echo
+        is_same = is_speaking and self._sameness.is_more_speech()
+        return is_same and self.input.unheard < LONGEST_IN_SPEECH and self._config.is_crowded()
 
     @property
     def has_audio(self) -> bool:
@@ -271,13 +284,13 @@ class Listener:
 
         self._tasks.call_later(seconds, check)
 
-    async def _let_evidence_catch_up(self) -> None:
+    def _evidence_to_wait_for(self) -> list[asyncio.Task[None]]:
         """Audio that comes faster than it was spoken waits at each pause, so that it makes the same turns."""
         segment = self._segment
-        if segment and segment.paused_at is not None and segment.evidence:
-            ahead_s = segment.silence_s - self._pause_s - (self._now() - segment.paused_at)
-            if ahead_s > HASTE_S:
-                await asyncio.wait(segment.evidence)
+        if not segment or segment.paused_at is None:
+            return []
+        ahead_s = segment.silence_s - self._pause_s - (self._now() - segment.paused_at)
+        return segment.evidence if ahead_s > HASTE_S else []
 
     def _share(self, segment: SpeechSegment) -> None:
         if segment is self._segment and segment.recognition.text:

@@ -2,9 +2,9 @@
 
 from typing import Self
 
-from pydantic import SecretStr, field_validator, model_validator
+from pydantic import SecretStr, model_validator
 
-from antiphon.settings.section import Seconds, Section, is_http_address
+from antiphon.settings.section import HttpAddress, Seconds, Section
 
 
 class CallSettings(Section):
@@ -15,15 +15,8 @@ class CallSettings(Section):
 
 
 class WebhookSettings(Section):
-    url: str | None = None
+    url: HttpAddress = None
     secret: SecretStr | None = None
-
-    @field_validator("url")
-    @classmethod
-    def _is_http(cls, url: str | None) -> str | None:
-        if url and not is_http_address(url):
-            raise ValueError("should be an address such as https://example.com/calls")
-        return url or None
 
     @model_validator(mode="after")
     def _is_signed(self) -> Self:

@@ -31,7 +31,7 @@ class EngineSettings(Section):
     @classmethod
     def _is_registered(cls, engine: str) -> str:
         *names, last = map(repr, PROVIDERS[cls.stage])
-        if engine not in PROVIDERS[cls.stage]:
+        if (engine := engine.lower()) not in PROVIDERS[cls.stage]:
             raise ValueError(f"should be {', '.join(names)} or {last}")
         return engine
 

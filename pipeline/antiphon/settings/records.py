@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from antiphon.settings.section import Milliseconds, Section, is_http_address
+from antiphon.settings.section import HttpAddress, Milliseconds, Section
 
 
 class TraceSettings(Section):
@@ -13,15 +13,9 @@ class TraceSettings(Section):
     text: bool = True
     record: bool = False
     file_mb: Annotated[float, Field(gt=0)] = 50
+    max_mb: Annotated[float, Field(gt=0)] | None = None
     keep_days: Annotated[float, Field(ge=2)] | Literal["forever"] = 30.0  # no live file is that old
-    otlp_endpoint: str | None = None
-
-    @field_validator("otlp_endpoint")
-    @classmethod
-    def _is_http(cls, url: str | None) -> str | None:
-        if url and not is_http_address(url):
-            raise ValueError("should be an address such as http://127.0.0.1:4318")
-        return url or None
+    otlp_endpoint: HttpAddress = None
 
 
 class BudgetSettings(Section):

@@ -16,6 +16,8 @@ class ServerSettings(Section):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8765
     max_calls: Annotated[int, Field(ge=1)] | None = None
+    admit_by_load: bool = True
+    workers: Annotated[int, Field(ge=1, le=256)] | None = None
     api_key: SecretStr | None = None
     allow_no_key: bool = False
     allowed_origins: tuple[str, ...] = ()

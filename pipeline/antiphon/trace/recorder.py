@@ -1,7 +1,7 @@
 """Keeps a call on request: a stereo WAV, user left and assistant right, and a line for each decision."""
 
 import json
-import wave
+import struct
 from functools import partial
 
 import numpy as np
@@ -22,7 +22,7 @@ class Recorder:
         self.skipped = 0  # silence that stands for the times when the microphone was off
         self._store = store
         self._path = store.folder / self.file
-        self._wav: wave.Wave_write | None = None
+        self._is_torn = False
         self._written = 0
         self._user: list[Samples] = []
         self._heard = 0
@@ -47,20 +47,19 @@ class Recorder:
         self._assistant = [(start, part[: end - start]) for start, part in self._assistant if start < end]
 
     def log(self, line: Record) -> None:
-        self._store.defer(partial(self._append, line))
+        self._store.defer(partial(self._append, line), "steps")
 
     def close(self) -> None:
         last = max((start + len(part) for start, part in self._assistant), default=0)
         self.microphone_was_off(max(0, last - self._heard))
         self._flush()
-        self._store.defer(lambda: self._wav.close() if self._wav else None)
 
     def _flush(self) -> None:
         begin, end, user, assistant = self._written, self._heard, self._user, self._assistant
         self._written, self._user = end, []
         self._assistant = [(start, part) for start, part in assistant if start + len(part) > end]
         if begin < LONGEST:
-            self._store.defer(partial(self._write, begin, user, assistant))
+            self._store.defer(partial(self._write, begin, user, assistant), "audio")
 
     def _write(self, begin: int, user: list[Samples], assistant: list[tuple[int, Samples]]) -> None:
         left = np.concatenate([silence(0), *user])
@@ -68,14 +67,29 @@ class Recorder:
         for start, part in assistant:
             inside = part[max(0, begin - start) :][: max(0, len(left) - max(0, start - begin))]
             right[max(0, start - begin) :][: len(inside)] = inside
-        if self._wav is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._wav = wave.Wave_write(str(self._path))
-            self._wav.setparams((2, 2, CALL_RATE, 0, "NONE", ""))
-        # This also updates the header, so the file is whole even if the server is killed.
-        self._wav.writeframes(to_pcm16(np.stack([left, right], axis=1)))
+        data, at = to_pcm16(np.stack([left, right], axis=1)), 4 * begin
+        self._store.claim(len(data))
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.touch()
+        # Each piece goes to its own place, so whatever was lost before it reads as silence.
+        with self._path.open("r+b") as file:
+            file.seek(len(_header(0)) + at)
+            file.write(data)
+            file.seek(0)
+            file.write(_header(at + len(data)))  # so the file is whole even if the server is killed
 
     def _append(self, line: Record) -> None:
+        text = json.dumps(line) + "\n"
+        self._store.claim(len(text))
         self._path.parent.mkdir(parents=True, exist_ok=True)
+        # After a torn line the next must start afresh.
+        text, self._is_torn = "\n" * self._is_torn + text, True
         with self._path.with_suffix(".steps.jsonl").open("a", encoding="ascii", newline="\n") as file:
-            file.write(json.dumps(line) + "\n")
+            file.write(text)
+        self._is_torn = False
+
+
+def _header(size: int) -> bytes:
+    """Of a 16-bit stereo WAV with `size` bytes of audio."""
+    format = struct.pack("<IHHIIHH", 16, 1, 2, CALL_RATE, 4 * CALL_RATE, 4, 16)
+    return b"RIFF%sWAVEfmt %sdata%s" % (struct.pack("<I", 36 + size), format, struct.pack("<I", size))

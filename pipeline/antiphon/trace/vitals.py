@@ -6,6 +6,7 @@ from collections import deque
 from antiphon.notes import Notes
 
 PULSE_S = 0.05
+CROWD = 4  # calls
 
 
 class Vitals:
@@ -15,6 +16,10 @@ class Vitals:
         self._cold = True
         self._lags: deque[tuple[float, float]] = deque()  # (when, seconds), each smaller than the one before
         self._pulse: asyncio.TimerHandle | None = None
+
+    def is_crowded(self) -> bool:
+        """Whether there are enough calls for audio to be worth handling in larger pieces."""
+        return self.calls >= CROWD
 
     def call_started(self) -> None:
         self.calls += 1

@@ -23,14 +23,16 @@ class AudioReader:
         return len(data) / (TELEPHONE_RATE if self._law else 2 * CALL_RATE)
 
     def read(self, data: bytes) -> Iterator[Samples]:
-        if self._law:  # a second at a time, since a byte becomes twelve
+        """A second at a time, since a message may hold many minutes."""
+        if self._law:
             for at in range(0, len(data), TELEPHONE_RATE):
                 yield self._resampler.push(self._law.decode(data[at : at + TELEPHONE_RATE]))
-        else:
-            data = self._half_sample + data
-            whole = len(data) // 2 * 2
-            self._half_sample = data[whole:]
-            yield from_pcm16(data[:whole])
+            return
+        data = self._half_sample + data
+        whole = len(data) // 2 * 2
+        self._half_sample = data[whole:]
+        for at in range(0, whole, 2 * CALL_RATE):
+            yield from_pcm16(data[at : min(at + 2 * CALL_RATE, whole)])
 
 
 class AudioWriter:

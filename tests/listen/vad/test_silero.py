@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from antiphon.audio.resample import resample
+from antiphon.engines.runtime.onnx_session import open_session
 from antiphon.errors import ModelError
 from antiphon.listen.vad.detector import VoiceDetector
-from antiphon.listen.vad.silero import WINDOW, Silero, _Stream
+from antiphon.listen.vad.silero import WINDOW, Silero, _model_file, _Stream
+from antiphon.listen.vad.silero_graph import one_window_graph
 from tests.support.real_models import steady_voice
 from tests.support.recordings import recordings
 from tests.support.voices import RATE, hiss, hum, quiet, stretches
@@ -33,6 +35,16 @@ def listen(silero, *parts, over=None):
     audio = np.concatenate(parts)
     room = np.resize(hiss(3, -66) if over is None else over, len(audio))
     return stretches(VoiceDetector(silero.stream()), audio + room)
+
+
+def test_the_rewritten_graph_agrees_with_the_original():
+    original, rewritten = open_session(_model_file()), open_session(_model_file(), load=one_window_graph)
+    h = c = np.zeros((1, 128), np.float32)
+    for window in np.concatenate([hum(0.72), hiss(0.36, -30)]).reshape(-1, 576):
+        expected = original.run(None, {"input": window[None], "h": h[None], "c": c[None]})
+        _, h, c = got = rewritten.run(None, {"input": window, "h": h, "c": c})
+        for ours, theirs in zip(got, expected, strict=True):
+            assert ours.ravel() == pytest.approx(theirs.ravel(), abs=1e-3)
 
 
 def test_calls_do_not_share_state(silero):

@@ -12,8 +12,8 @@ from starlette.applications import Starlette
 from websockets.asyncio.client import connect
 
 from antiphon.config import load_settings
+from antiphon_app.server.sockets.protocols import WebSocketProtocol
 from antiphon_app.server.speech.routes import speech_routes
-from antiphon_app.server.websocket import WebSocketProtocol
 
 
 @dataclass

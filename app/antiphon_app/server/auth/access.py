@@ -8,6 +8,7 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 import structlog
+from pydantic import SecretStr
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -43,8 +44,9 @@ NEEDS_OF_FOLDER = {
 
 
 class Access:
-    def __init__(self, settings: ServerSettings) -> None:
-        self.sealer = Sealer(settings.api_key)
+    def __init__(self, settings: ServerSettings, shared_secret: str | None = None) -> None:
+        """Without a key, client secrets are sealed under `shared_secret`, or else under a random one."""
+        self.sealer = Sealer(settings.api_key or (SecretStr(shared_secret) if shared_secret else None))
         self._settings = settings
 
     def refusal(self, connection: HTTPConnection, needs: Needs) -> Refusal | None:

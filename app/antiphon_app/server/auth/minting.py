@@ -14,8 +14,9 @@ from antiphon_app.server.auth.client_secrets import LONGEST_SECRET, Grant, Seale
 from antiphon_app.server.bodies import read_body
 from antiphon_app.server.refusals import STARTING
 from antiphon_app.startup import Runtime
-from antiphon_app.transports.realtime.client_events import Json, read_fields, read_json
+from antiphon_app.transports.realtime.client_events import Json, read_fields
 from antiphon_app.transports.realtime.client_items import Fields
+from antiphon_app.transports.realtime.reading import read_json
 from antiphon_app.transports.realtime.session_config import describe_preset, read_session
 
 

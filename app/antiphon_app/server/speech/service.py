@@ -12,8 +12,12 @@ from antiphon.speak.synthesis.pace import Pace
 from antiphon.speak.text.presets import MOST_CHUNK_WORDS, PRESETS, chunks_of_about
 from antiphon.speak.text_stream import TextStream
 from antiphon.speak.tts_stream import TtsStream
+from antiphon_app.server.bodies import LONGEST_BODY
+from antiphon_app.server.json_limits import check_shape
 
 T = TypeVar("T")
+
+MOST_VALUES = 1000
 
 
 class SpeechRequest(BaseModel):
@@ -39,6 +43,9 @@ class SpeechRequest(BaseModel):
 
 
 def parse(shape: TypeAdapter[T], data: str | bytes) -> T:
+    if len(data) > LONGEST_BODY:
+        raise RequestError("text_too_long", f"A message may be {LONGEST_BODY // 2**20} MiB.", "text")
+    check_shape(data if isinstance(data, str) else data.decode(errors="replace"), MOST_VALUES)
     try:
         return shape.validate_json(data)
     except ValidationError as error:

@@ -11,11 +11,14 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from antiphon.errors import RequestError
 from antiphon.ids import new_id
 from antiphon.tasks import Tasks
+from antiphon_app.server.bodies import LONGEST_BODY
+from antiphon_app.server.limits import TokenBucket
 from antiphon_app.server.refusals import STARTING
 from antiphon_app.server.speech.broadcast import Broadcast, error_message
 from antiphon_app.server.speech.service import SpeechRequest, SpeechService, parse
 
 IDLE_S = 300  # with no request and no message, a connection is closed
+MESSAGES_PER_S, MESSAGE_BURST = 1000, 20_000  # each KiB counts as one more
 
 Id = Annotated[str, Field(min_length=1, max_length=128)]
 
@@ -65,6 +68,8 @@ class SpeakConnection:
 
     async def run(self) -> None:
         await self._socket.accept()
+        now = asyncio.get_running_loop().time
+        rate = TokenBucket(MESSAGES_PER_S, MESSAGE_BURST, now())
         try:
             while (data := await self._receive()) is not None:
                 request_id = None
@@ -74,6 +79,8 @@ class SpeakConnection:
                     await self._handle(parse(_MESSAGE, data))
                 except RequestError as error:
                     await self._send(error_message(request_id, error))
+                # Even a wait of 0 makes a flood take turns with the calls.
+                await asyncio.sleep(rate.wait_s(now(), 1 + min(len(data), LONGEST_BODY) // 1024))
         finally:
             for request_id in list(self._joined):
                 self._leave(request_id)

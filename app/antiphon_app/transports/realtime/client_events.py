@@ -1,7 +1,6 @@
 """The events that a client may send, and the limits on them."""
 
-import json
-from typing import Annotated, Any, Literal, NoReturn, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
@@ -11,6 +10,7 @@ from antiphon_app.transports.realtime.client_fields import Audio, Tools
 from antiphon_app.transports.realtime.client_items import Base64, ClientItem, Fields, Id, Text
 
 MOST_INPUT_ITEMS = 100
+MOST_METADATA = 16
 
 Json = dict[str, Any]
 F = TypeVar("F", bound=Fields)
@@ -102,13 +102,20 @@ class ItemTruncate(Fields):
     audio_end_ms: Annotated[int, Field(ge=0, le=10**9, strict=False)]  # some clients write 1500.0
 
 
+def _few(metadata: object) -> object:
+    """Before the values are looked at, since each wrong one would cost an error of its own."""
+    if isinstance(metadata, dict) and len(metadata) > MOST_METADATA:
+        raise ValueError(f"should have at most {MOST_METADATA} keys")
+    return metadata
+
+
 Metadata = dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=512)]]
 
 
 class OneResponse(ResponseFields):
     conversation: Literal["auto", "none"] | None = None
     input: Annotated[list[ClientItem], Field(max_length=MOST_INPUT_ITEMS)] | None = None
-    metadata: Annotated[Metadata, Field(max_length=16)] | None = None
+    metadata: Annotated[Metadata, BeforeValidator(_few)] | None = None
 
 
 class ResponseCreate(Fields):
@@ -146,23 +153,6 @@ EVENTS: dict[str, type[Fields]] = {
 }
 
 
-def _not_json(constant: str) -> NoReturn:
-    raise ValueError(constant)
-
-
-_DECODER = json.JSONDecoder(parse_constant=_not_json)
-
-
-def read_json(message: str | bytes) -> Json:
-    try:
-        data = _DECODER.decode(message if isinstance(message, str) else message.decode())
-    except (ValueError, RecursionError):
-        data = None
-    if not isinstance(data, dict):
-        raise RequestError("invalid_json", "Each message should be one JSON object.")
-    return data
-
-
 def read_event(data: Json) -> Fields:
     kind = data.get("type")
     if not isinstance(kind, str) or kind not in EVENTS:
@@ -176,7 +166,7 @@ def read_fields(model: type[F], data: Json) -> F:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        problem = error.errors()[0]
+        problem = error.errors(include_url=False, include_context=False, include_input=False)[0]
         param = ".".join(str(step)[:64] for step in problem["loc"])
         code = "missing_required_parameter" if problem["type"] == "missing" else "invalid_value"
         reason = "should be an object" if problem["type"] == "model_type" else problem["msg"]

@@ -31,11 +31,15 @@ class ClientTool(Fields):
     parameters: Annotated[Schema, AfterValidator(_shallow)] | None = None
 
 
+def _no_audio(_: object) -> None:
+    raise ValueError("should hold no audio")
+
+
 def _small(tools: list[ClientTool]) -> list[ClientTool]:
-    if (
-        len(json.dumps([vars(tool) for tool in tools], allow_nan=False, ensure_ascii=False).encode())
-        > LONGEST_TEXT
-    ):
+    written = json.dumps(
+        [vars(tool) for tool in tools], allow_nan=False, ensure_ascii=False, default=_no_audio
+    )
+    if len(written.encode()) > LONGEST_TEXT:
         raise ValueError(f"should come to at most {LONGEST_TEXT} bytes of JSON")
     if len({tool.name for tool in tools}) < len(tools):
         raise ValueError("should each have a name of their own")

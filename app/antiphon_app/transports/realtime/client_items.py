@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 def _decode_audio(value: object) -> bytes:
+    if isinstance(value, bytes):  # it was long, and so has been decoded already
+        return value
     if not isinstance(value, str):
         raise ValueError("should be a base64 string")
     return base64.b64decode(value, validate=True)

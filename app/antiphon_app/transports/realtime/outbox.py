@@ -6,9 +6,10 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from antiphon.ids import new_id
+from antiphon.ids import event_id
 from antiphon.tasks import Signal
 from antiphon_app.server.limits import MOST_UNREAD
 
@@ -64,4 +65,7 @@ class Outbox:
 
 
 def _encode(event: dict[str, Any]) -> str:
-    return json.dumps({"event_id": new_id("event"), **event})
+    event = {"event_id": event_id(), **event}
+    if event["type"] == "response.output_audio.delta":  # nearly all are; msgspec would refuse half an emoji
+        return msgspec.json.encode(event).decode()
+    return json.dumps(event)

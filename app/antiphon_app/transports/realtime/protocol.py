@@ -1,29 +1,35 @@
 """The Realtime protocol over one session, with no socket: carries out what a client's messages ask."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import structlog
 
-from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, silence
-from antiphon.audio.resample import resample
+from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE
+from antiphon.audio.resample import Resampler
 from antiphon.call.options import ReplyOptions
 from antiphon.call.session import Session
+from antiphon.engines.runtime.job import Job, working_on
 from antiphon.errors import RequestError, describe
 from antiphon.ids import new_id
 from antiphon.messages import Message
 from antiphon.settings import Settings
 from antiphon.transport.codecs import AudioReader, AudioWriter
+from antiphon_app.server.limits import HEAVY_EVENT
 from antiphon_app.transports.realtime import client_events as client
 from antiphon_app.transports.realtime.client_events import Json
 from antiphon_app.transports.realtime.client_items import LONGEST_TEXT, ClientItem, Fields, required
+from antiphon_app.transports.realtime.reading import SMALL, packet_in, read_message
 from antiphon_app.transports.realtime.request_queue import ClientRequest, RequestQueue, untranscribed
 from antiphon_app.transports.realtime.server_events import EventEncoder, error_event
 from antiphon_app.transports.realtime.server_items import item_json
 from antiphon_app.transports.realtime.session_config import SessionConfig, locked
 
 LONGEST_EVENT_ID = 512
-READ_DELAY_S = 0.3  # no longer than a word and the pause after it, so no turn is answered later
+
+log = structlog.get_logger()
 
 
 class RealtimeProtocol:
@@ -43,27 +49,31 @@ class RealtimeProtocol:
         self._send = send
         self._microphone = AudioReader("audio/pcm")
         self._queue = RequestQueue(self._carry_out)
-        self._adds_items = False
+        if preset:
+            encoder.hide_faults(session.id)
         self._agree(SessionConfig.at_start(settings, session.engines, preset))
         send(self._session_event("session.created"))
 
-    def read_delay_s(self) -> float:
-        """For how long the socket may be left unread. Not at all if it may bring anything but speech."""
-        only_speaks = self._session.options.auto_reply and not (
-            self._encoder.has_extensions or self._adds_items
-        )
-        return READ_DELAY_S if only_speaks and self._session.may_delay_input(READ_DELAY_S) else 0
-
-    async def receive(self, message: str | bytes) -> None:
+    async def receive(self, message: str | bytes) -> int:
+        """Returns what the message weighs against the rate of events."""
+        if (packet := packet_in(message)) is not None and not self._queue.waiting:
+            await self._hear(packet)
+            return 0
         data: Json = {}
         try:
-            data = client.read_json(message)
+            data = await read_message(message)
             request = ClientRequest(client.read_event(data), data.get("event_id"), len(message))
         except RequestError as error:
             self._refuse(error, data.get("event_id"))
-        else:
-            self._adds_items |= isinstance(request.event, client.ItemCreate)
-            await self._queue.submit(request)
+            return 1 + len(message) // SMALL
+        weight = _weight_of(request)
+        await self._queue.submit(request)
+        return weight
+
+    async def _hear(self, audio: bytes) -> None:
+        self.audio_received_s += self._microphone.seconds_in(audio)
+        for samples in self._microphone.read(audio):
+            await self._session.hear(samples)
 
     async def work_through_queue(self) -> None:
         """Carries out the requests that could not be at once. It runs for as long as the call."""
@@ -93,9 +103,7 @@ class RealtimeProtocol:
         session = self._session
         match event:
             case client.AudioAppend():
-                self.audio_received_s += self._microphone.seconds_in(event.audio)
-                for samples in self._microphone.read(event.audio):
-                    await session.hear(samples)
+                await self._hear(event.audio)
             case client.AudioCommit():
                 session.commit()
             case client.AudioClear():
@@ -191,11 +199,28 @@ class RealtimeProtocol:
                 "invalid_value", f"An item's audio lasts up to {longest_s:g} s, and is not empty.", param
             )
         self.audio_received_s += seconds
-        audio = resample(np.concatenate([silence(0), *reader.read(data)]), CALL_RATE, LISTEN_RATE)
+        narrower, pieces = Resampler(CALL_RATE, LISTEN_RATE), []
+        for samples in reader.read(data):
+            pieces.append(narrower.push(samples))
+            await asyncio.sleep(0)
+        audio = np.concatenate([*pieces, narrower.flush()])
         try:
-            return (await self._session.engines.asr.transcribe(audio)).text.strip()
+            with working_on(Job(request_id=self._session.id)):
+                return (await self._session.engines.asr.transcribe(audio)).text.strip()
         except Exception as error:
-            raise RequestError("engine_failed", describe(error), param) from None
+            log.warning("an item's audio could not be transcribed", reason=(reason := describe(error)))
+            raise RequestError("engine_failed", self._encoder.fault(reason), param) from None
 
     def _session_event(self, kind: str) -> Json:
         return {"type": kind, "session": self._config.describe(self._session.id)}
+
+
+def _weight_of(request: ClientRequest) -> int:
+    event = request.event
+    if isinstance(event, client.AudioAppend):
+        return 0
+    changes_prompt = isinstance(event, client.SessionUpdate) and (
+        event.session.instructions or event.session.tools
+    )
+    is_heavy = changes_prompt or isinstance(event, client.ResponseCreate | client.AudioCommit)
+    return HEAVY_EVENT if is_heavy or any(untranscribed(event)) else 1 + request.size // 4096

@@ -1,6 +1,7 @@
 """A session's events as the protocol spells them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from antiphon import events
 from antiphon.dialog.machines import Outcome
@@ -12,6 +13,7 @@ from antiphon_app.transports.realtime.response_events import ResponseEncoder
 from antiphon_app.transports.realtime.server_items import item_event, item_json
 
 TRANSCRIPTION = "conversation.item.input_audio_transcription"
+_FAULT_NOTES = ("error", "fallback", "retried")
 
 
 def error_event(kind: str, code: str, message: str, **details: str | None) -> Json:
@@ -34,16 +36,43 @@ def _extension_event(event: events.Event) -> Json | None:
     return None
 
 
+def _without_faults(event: events.Event, plain: str) -> events.Event:
+    match event:
+        case events.TurnFailed():
+            return events.TurnFailed(plain)
+        case events.ReplyEnded() if event.error:
+            return replace(event, error=plain)
+        case events.TurnTraced(record=record):
+            spans = [
+                span | {"notes": {k: plain if k in _FAULT_NOTES else v for k, v in span["notes"].items()}}
+                for span in record["spans"]
+            ]
+            return events.TurnTraced(record | {"error": record["error"] and plain, "spans": spans})
+    return event
+
+
 class EventEncoder:
     """Remembers only what the protocol repeats: the responses in progress."""
 
     def __init__(self) -> None:
         self.audio = AudioWriter("audio/pcm")
         self.has_extensions = False  # the client has said `antiphon.hello`
+        self._plain_fault: str | None = None
         self._conversation_id = new_id("conv")
         self._responses: dict[str, ResponseEncoder] = {}
 
+    def hide_faults(self, call_id: str) -> None:
+        """An engine's error may name its address or quote the prompt, which a stranger must not see."""
+        self._plain_fault = (
+            f"The assistant could not answer. The server's log has the cause, under {call_id}."
+        )
+
+    def fault(self, detail: str) -> str:
+        return self._plain_fault or detail
+
     def encode(self, event: events.Event) -> Iterator[Json]:
+        if self._plain_fault:
+            event = _without_faults(event, self._plain_fault)
         if self.has_extensions and (extension := _extension_event(event)):
             yield extension
         match event:

@@ -64,11 +64,14 @@ class SessionConfig:
     output_format: Format = "audio/pcm"
     detection: TurnDetection = field(default_factory=TurnDetection)
     is_locked: bool = False
+    most_tokens: int | None = None  # in a reply, if a client secret caps them
 
     @classmethod
     def at_start(cls, settings: Settings, engines: Engines, preset: SessionFields | None) -> Self:
         config = cls(settings, engines, CallOptions.at_start(settings))
-        return config if preset is None else replace(config.updated(preset), is_locked=True)
+        if preset is None:
+            return config
+        return replace(config.updated(preset), is_locked=True, most_tokens=preset.max_output_tokens)
 
     def updated(self, fields: SessionFields) -> Self:
         audio = fields.audio or Audio()
@@ -113,7 +116,8 @@ class SessionConfig:
         }
         options = replace(before, **{name: value for name, value in asked.items() if value is not None})
         if "max_output_tokens" in fields.model_fields_set:
-            options = replace(options, max_tokens=fields.max_output_tokens)
+            caps = filter(None, (fields.max_output_tokens, self.most_tokens))
+            options = replace(options, max_tokens=min(caps, default=None))
         if self.is_locked:
             _check_unchanged(before, options, under)
         return options

@@ -22,6 +22,7 @@ _SHAPE = (len(DELAYS), _BAND.stop - _BAND.start)
 _TAPER = np.hanning(WINDOW).astype(np.float32)
 _MEMORY = 0.93  # about 0.3 s, over which clocks that drift apart barely turn the phase
 _SILENT_DB = -60.0
+SILENT_POWER = 10 ** (_SILENT_DB / 10)
 _NO_SCORES = np.zeros(len(DELAYS), np.float32)
 _ROOM_TONE = 0.015  # a bin's magnitude for white noise at that level
 _LEAKAGE = 0.001  # bins this far under the strongest hold only what the window spills
@@ -33,6 +34,10 @@ class DelayFinder:
         self._cross = np.zeros(_SHAPE, np.complex64)
         self._chance = np.zeros(_SHAPE, np.float32)  # the power that `_cross` has for unrelated sounds
         self._unread = 0  # hops of playback
+
+    def skip(self, hops: int) -> None:
+        """In place of that many pushes of silence."""
+        self._unread += hops
 
     def push(self, heard: Samples, played: Callable[[int], Samples]) -> NDArray[np.float32]:
         """Take the latest WINDOW of the microphone. `played` gives the last so many samples of the

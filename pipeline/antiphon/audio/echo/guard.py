@@ -1,6 +1,8 @@
 """Passes the microphone through untouched until it measures an echo path, then takes the echo out."""
 
-from antiphon.audio.echo.finder import DELAYS, EARLIEST, HOP, LATEST, WINDOW, DelayFinder
+import numpy as np
+
+from antiphon.audio.echo.finder import DELAYS, EARLIEST, HOP, LATEST, SILENT_POWER, WINDOW, DelayFinder
 from antiphon.audio.echo.playback import EchoReference
 from antiphon.audio.echo.separator import FRAME, HISTORY, LEAD, Separator, slide
 from antiphon.audio.pcm import Samples, level_db, silence
@@ -62,6 +64,25 @@ class EchoGuard:
     def dropped(self, at: int) -> None:
         """The client threw away whatever was to play from `at` on."""
         self._playback.drop_from(at)
+
+    def has_work_in(self, frames: Samples) -> bool:
+        """Not if nothing was played, nor if all of it is too faint to search, as it is behind a headset."""
+        if not self._playback or self._separator or self._first_sound is None:
+            return bool(self._playback)
+        hops = frames[: len(frames) // HOP * HOP].reshape(-1, HOP)
+        return len(hops) < 2 or float((hops * hops).sum(axis=1).max()) > SILENT_POWER * HOP
+
+    def process_all(self, frames: Samples) -> tuple[Samples, list[float]]:
+        """Like `process`, for several frames end to end."""
+        if not self.has_work_in(frames):
+            before, self._now = self._now, self._now + len(frames)
+            if self._playback:
+                self._playback.forget_before(self._now - LATEST - HISTORY)
+                self._finder.skip(self._now // HOP - before // HOP)
+                self._heard, self._best = frames[-WINDOW:], 0
+            return frames, [NO_ECHO_DB] * (len(frames) // FRAME)
+        cleaned, levels = zip(*map(self.process, frames.reshape(-1, FRAME)), strict=True)
+        return np.concatenate(cleaned), list(levels)
 
     def process(self, frame: Samples) -> tuple[Samples, float]:
         """Clean the microphone's next 10 ms; also return the level that echo may still have in it."""

@@ -42,8 +42,9 @@ class OutputItem(ABC):
 class TextItem(OutputItem):
     """For a client that wants text alone."""
 
-    def __init__(self, emit: Callable[[events.Event], None]) -> None:
+    def __init__(self, emit: Callable[[events.Event], None], is_out_of_band: bool) -> None:
         super().__init__()
+        self._is_out_of_band = is_out_of_band
         self._emit = emit
         self._sent = ""
         self._is_playing = False
@@ -73,6 +74,8 @@ class TextItem(OutputItem):
         self.pause()
 
     def writer_urgency(self) -> Urgency:
+        if self._is_out_of_band:
+            return Urgency.BACKGROUND
         return Urgency.NORMAL if self._sent else Urgency.WAITING
 
     @property

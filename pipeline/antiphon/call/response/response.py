@@ -223,7 +223,7 @@ class Response:
         item = (
             SpokenItem(context.call, context.output, context.pace, voicing, timeline, self._request_id)
             if self.options.spoken
-            else TextItem(self._emit)
+            else TextItem(self._emit, is_out_of_band=not self.options.in_history)
         )
         self.items.append(item)
         self._unheard.append(item)

@@ -144,6 +144,9 @@ class SpokenItem(OutputItem):
     def lead_s(self) -> float:
         return self._output.lead_s()
 
+    def packets_at_once(self) -> int:
+        return self._output.packets_at_once()
+
     def user_may_be_starting(self) -> bool:
         return self._output.input.detector.stirring
 

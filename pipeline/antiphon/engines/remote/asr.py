@@ -8,12 +8,13 @@ import aiohttp
 from antiphon.audio.pcm import LISTEN_RATE, Samples, silence, to_wav
 from antiphon.engines.capabilities import Capabilities
 from antiphon.engines.protocols import Asr, Transcript
-from antiphon.engines.remote.http import Route
+from antiphon.engines.remote.http import Route, read_body
 from antiphon.engines.runtime.job import current_job
 from antiphon.engines.runtime.opening import Opened, Resources
 from antiphon.settings import AsrSettings
 
 DEFAULT_MODEL = "whisper-1"
+LONGEST_TRANSCRIPT = 50_000  # characters
 SHORTEST = LISTEN_RATE // 10  # OpenAI refuses anything under 0.1 s
 
 
@@ -40,14 +41,14 @@ class RemoteAsr:
         form.add_field("file", to_wav(padded, LISTEN_RATE), filename="speech.wav", content_type="audio/wav")
         upload = form()
         async with self._route.post(await upload.as_bytes(), upload.content_type, private=()) as response:
-            body = await response.text(errors="replace")
+            body = await read_body(response)
         try:
             answer = json.loads(body)
-        except ValueError:
+        except (ValueError, RecursionError):
             answer = None
         match answer:
             case {"text": str(text)}:
-                return Transcript(" ".join(text.split()))
+                return Transcript(" ".join(text[:LONGEST_TRANSCRIPT].split()))
             case {"error": _}:
                 raise self._route.refusal(body, private=())
         raise self._route.failure("did not answer with a transcript; check asr.base_url")

@@ -1,5 +1,6 @@
 """Reads a streamed chat completion, in all the dialects that servers speak."""
 
+import asyncio
 import json
 import time
 from collections.abc import AsyncGenerator, AsyncIterable
@@ -7,27 +8,38 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from antiphon.engines.llm.tool_markup import as_json, new_call_id
+from antiphon.engines.remote.http import Route
 from antiphon.engines.runtime.job import note, still_working
 from antiphon.messages import ToolCall
+
+LONGEST_EVENT = 2**20
+LINES_AT_ONCE = 200
+MOST_CALLS = 128
+LONGEST_CALL = 200_000  # characters
 
 _CALL_FIELDS = ("index", "id", "type", "function")
 
 
-async def frames(pieces: AsyncIterable[bytes]) -> AsyncGenerator[str, None]:
+async def frames(
+    pieces: AsyncIterable[bytes], route: Route, longest: int = LONGEST_EVENT
+) -> AsyncGenerator[str, None]:
     """The payloads of server-sent events, however the network split them. Pings are dropped.
 
     A server that does not stream answers with one JSON document, which becomes the only payload.
     """
-    unfinished = b""
+    unfinished = bytearray()
     async for piece in pieces:
-        unfinished += piece
-        if unfinished.startswith(b"{"):
-            continue
-        *lines, unfinished = unfinished.replace(b"\r", b"\n").split(b"\n")
-        for line in lines:
-            if payload := _payload(line):
-                yield payload
-    if payload := _payload(unfinished):
+        for count, line in enumerate(piece.splitlines(keepends=True), 1):
+            unfinished += line
+            if len(unfinished) > longest:
+                raise route.failure(f"sent an event of over {longest // 2**20} MiB; see the server's log")
+            if line.endswith((b"\n", b"\r")) and not unfinished.startswith(b"{"):
+                if payload := _payload(bytes(unfinished)):
+                    yield payload
+                unfinished.clear()
+            if count % LINES_AT_ONCE == 0:
+                await asyncio.sleep(0)
+    if payload := _payload(bytes(unfinished)):
         yield payload
 
 
@@ -111,6 +123,8 @@ class Completion:
             call.name += function.get("name") or ""
         # Some open a call with empty arguments, and then send the real ones whole.
         call.arguments = arguments if call.arguments == "{}" and arguments else call.arguments + arguments
+        if len(self._calls) > MOST_CALLS or len(call.name) + len(call.arguments) > LONGEST_CALL:
+            raise ValueError("its tool calls do not end")
         call.extra |= {key: value for key, value in fragment.items() if value and key not in _CALL_FIELDS}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from yarl import URL
 
-from antiphon.engines.remote.http import Route
+from antiphon.engines.remote.http import Route, read_body
 from antiphon.errors import EngineError
 from antiphon.settings import LlmSettings
 
@@ -56,7 +56,7 @@ class Ollama:
                 aclosing(Route("llm", self._settings, "api/generate")) as route,
                 route.post(body, "application/json", ()) as response,
             ):
-                await response.read()
+                await read_body(response)
 
 
 def _beside_v1(settings: LlmSettings) -> LlmSettings:

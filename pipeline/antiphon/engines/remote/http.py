@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 import json
+import re
 import time
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
@@ -20,6 +21,8 @@ from antiphon.settings import EngineSettings
 
 KEEP_ALIVE_S = 120  # longer than the gap between turns, shorter than a NAT's memory
 QUOTE_LIMIT = 240
+LONGEST_BODY = 2**21  # of an answer that is not a stream
+SHORTEST_ECHO = 12  # characters of the conversation that an error is taken to be quoting
 
 
 class RefusalError(EngineError):
@@ -59,7 +62,7 @@ class Route:
 
     async def get(self) -> str:
         async with self._request("GET", None, {}, private=()) as response:
-            return await response.text(errors="replace")
+            return await read_body(response)
 
     @asynccontextmanager
     async def _request(
@@ -69,7 +72,7 @@ class Route:
             # On exit aiohttp pools a connection whose response has wholly arrived, and closes any other.
             async with await self._send(method, body, headers) as response:
                 if response.status >= 300:
-                    answer = await response.text(errors="replace")
+                    answer = await read_body(response)
                     refusal = self.refusal(answer, private, f"answered {response.status}", response.status)
                     refusal.retry_after_s = _seconds_in(response.headers.get("Retry-After", ""))
                     raise refusal
@@ -85,11 +88,11 @@ class Route:
         self, body: str, private: Iterable[str], what: str = "reported an error", status: int | None = None
     ) -> RefusalError:
         """`what` the server did, with its own reason from `body`, less anything secret or `private`."""
-        reason = _reason_in(body)
+        reason, private = _reason_in(body)[: 2**16], list(private)
         for secret in sorted([*self._secrets, *private], key=len, reverse=True):
             if secret in self._secrets or len(secret) > 3:  # anything shorter would match by chance
                 reason = reason.replace(secret, "***")
-        reason = " ".join(reason.split())[:QUOTE_LIMIT]
+        reason = _without_echoes(" ".join(reason.split())[:QUOTE_LIMIT], " ".join(private))
         quote = f" ({reason})" if reason else ""
         return RefusalError(str(self.failure(f"{what}{quote}; {self._fix_for(status)}")), body, status)
 
@@ -162,6 +165,32 @@ class Route:
         return "see the server's log"
 
 
+async def read_body(response: aiohttp.ClientResponse) -> str:
+    """The answer's text, or its start if it goes on and on."""
+    body = bytearray()
+    async for piece in response.content.iter_any():
+        body += piece
+        if len(body) > LONGEST_BODY:
+            break
+    return body.decode(errors="replace")
+
+
+def _without_echoes(reason: str, private: str) -> str:
+    """`reason`, less every stretch that also occurs in `private`, as it is or escaped."""
+    haystack = " ".join(private.split()).casefold()
+    haystack += json.dumps(haystack) if "\\" in reason else ""
+    pieces = [(at, SHORTEST_ECHO if reason[at].isascii() else 3) for at in range(len(reason))]
+    pieces = [(at, length) for at, length in pieces if at + length <= len(reason)]
+    pieces += [(quote.start(2), len(quote[2])) for quote in re.finditer(r"""(['"`])(.{3,}?)\1""", reason)]
+    hidden = {
+        at + step
+        for at, length in pieces
+        if reason[at : at + length].casefold() in haystack
+        for step in range(length)
+    }
+    return re.sub("\0+", "***", "".join("\0" if at in hidden else mark for at, mark in enumerate(reason)))
+
+
 def proxy_for(url: URL) -> str | None:
     """The environment's proxy, which could only get a server on this machine wrong."""
     host = url.host or ""
@@ -200,8 +229,8 @@ def _seconds_in(retry_after: str) -> float:
 def _reason_in(body: str) -> str:
     """The sentence meant for people, wherever this kind of server puts it."""
     try:
-        found = json.loads(body)
-    except ValueError:
+        found = json.loads(body[: 2**18])
+    except (ValueError, RecursionError):
         found = "" if body.lstrip().startswith("<") else body
     while isinstance(found, dict | list) and found:
         if isinstance(found, list):

@@ -15,7 +15,7 @@ from antiphon.engines.protocols import Llm, ToolSpec
 from antiphon.engines.remote.chat_stream import Completion, frames
 from antiphon.engines.remote.dialect import Dialect
 from antiphon.engines.remote.discovery import Ollama, context_of
-from antiphon.engines.remote.http import RefusalError, Route
+from antiphon.engines.remote.http import RefusalError, Route, read_body
 from antiphon.engines.runtime.opening import Opened, Resources
 from antiphon.errors import ContextOverflowError, EngineError
 from antiphon.messages import Message, ToolCall
@@ -87,7 +87,7 @@ class RemoteLlm:
             async with self._route.post(body, "application/json", private) as response:
                 if response.content_type == "text/html":
                     raise self._route.failure("answered with a web page; check that llm.base_url ends in /v1")
-                async with contextlib.aclosing(frames(response.content.iter_any())) as payloads:
+                async with contextlib.aclosing(frames(response.content.iter_any(), self._route)) as payloads:
                     async for payload in payloads:
                         if payload == "[DONE]":
                             completion.finish_reason = completion.finish_reason or "stop"
@@ -95,7 +95,7 @@ class RemoteLlm:
                         if text := self._read(payload, completion, private):
                             yield text
                 with contextlib.suppress(TimeoutError, aiohttp.ClientError):
-                    await asyncio.wait_for(response.content.read(), LINGER_S)
+                    await asyncio.wait_for(read_body(response), LINGER_S)
         except RefusalError as error:
             if OVERFLOW.search(error.body):
                 problem = "found the prompt too long for its model; lower llm.context_tokens"
@@ -118,7 +118,7 @@ class RemoteLlm:
         request = self.dialect.request(messages, tools) | {"max_tokens": 1}
         with contextlib.suppress(EngineError):  # the next turn meets the same fault, and reports it
             async with self._route.post(_encode(request), "application/json", ()) as response:
-                await response.read()
+                await read_body(response)
 
     async def aclose(self) -> None:
         await self._route.aclose()
@@ -129,7 +129,7 @@ class RemoteLlm:
             if chunk.get("error") or chunk.get("object") == "error":
                 raise self._route.refusal(payload, private)
             return completion.add(chunk)
-        except (ValueError, AttributeError, TypeError, LookupError):
+        except (ValueError, AttributeError, TypeError, LookupError, RecursionError):
             raise self._route.failure("sent a malformed chat completion; see the server's log") from None
 
 

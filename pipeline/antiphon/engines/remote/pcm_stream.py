@@ -22,6 +22,7 @@ OTHER_OPENINGS = {
     "Ogg": rb"OggS",
     "FLAC": rb"fLaC",
 }
+LONGEST_HEADER = 2**17
 WAV_PCM, WAV_FLOAT, WAV_EXTENSIBLE = 1, 3, 0xFFFE
 
 
@@ -58,7 +59,9 @@ class PcmStream:
         usable, self._pending = usable[:whole], usable[whole:]
         if self._left is not None:
             self._left -= whole
-        samples = np.frombuffer(usable, "<f4") if self._is_float else from_pcm16(usable)
+        samples = (
+            np.nan_to_num(np.frombuffer(usable, "<f4")).clip(-1, 1) if self._is_float else from_pcm16(usable)
+        )
         return np.asarray(samples.reshape(-1, self._channels).mean(axis=1), np.float32)
 
     def _begin(self) -> bool:
@@ -89,6 +92,8 @@ class PcmStream:
             if name == b"fmt " and len(self._pending) >= at + size:
                 self._read_wav_format(self._pending[at : at + size].ljust(26, b"\0"))
             at += size + size % 2
+            if at > LONGEST_HEADER:
+                raise NotPcmError("a WAV header that does not end")
         return False
 
     def _read_wav_format(self, chunk: bytes) -> None:
@@ -100,5 +105,5 @@ class PcmStream:
 
 
 def _number(header: str | None, content_type: str, parameter: str) -> int | None:
-    found = re.match(r"(\d+)", header or "") or re.search(rf'{parameter}="?(\d+)', content_type)
+    found = re.match(r"(\d{1,9})", header or "") or re.search(rf'{parameter}="?(\d{{1,9}})', content_type)
     return int(found[1]) if found else None

@@ -10,7 +10,7 @@ import aiohttp
 from antiphon.engines.capabilities import Capabilities, VoiceTraits
 from antiphon.engines.protocols import Speech, Tts
 from antiphon.engines.remote.chat_stream import frames
-from antiphon.engines.remote.http import Route
+from antiphon.engines.remote.http import Route, read_body
 from antiphon.engines.remote.pcm_stream import NotPcmError, PcmStream
 from antiphon.engines.runtime.job import current_job
 from antiphon.engines.runtime.opening import Opened, Resources
@@ -21,6 +21,7 @@ DEFAULT_VOICE = "alloy"
 # Every OpenAI model has these, and so do the servers that imitate one. Its later voices are less sure.
 COMMON_VOICES = frozenset({"alloy", "echo", "fable", "nova", "onyx", "shimmer"})
 SLOWEST, FASTEST = 0.25, 4.0
+LONGEST_EVENT = 2**22  # a minute of audio
 CHUNKS_AT_ONCE = 2  # the next chunk's wait for its first byte passes while this one arrives
 
 
@@ -47,7 +48,7 @@ class RemoteTts:
         has_spoken = False
         async with self._route.post(body.encode(), "application/json", [text]) as response:
             if response.content_type.endswith("json"):
-                answer = await response.text(errors="replace")
+                answer = await read_body(response)
                 raise self._route.refusal(answer, [text], "sent JSON instead of audio")
             has_events = response.content_type == "text/event-stream"
             try:
@@ -76,11 +77,11 @@ class RemoteTts:
 
     async def _events(self, response: aiohttp.ClientResponse, text: str) -> AsyncGenerator[Speech, None]:
         audio, is_done = None, False
-        async for payload in frames(response.content.iter_any()):
+        async for payload in frames(response.content.iter_any(), self._route, LONGEST_EVENT):
             try:
                 event = {} if payload == "[DONE]" else json.loads(payload)
                 kind, data = event.get("type"), base64.b64decode(event.get("audio") or "")
-            except (ValueError, TypeError, AttributeError):
+            except (ValueError, TypeError, AttributeError, RecursionError):
                 raise NotPcmError("events that cannot be read") from None
             if kind == "speech.audio.error" or event.get("error"):
                 raise self._route.refusal(payload, [text])

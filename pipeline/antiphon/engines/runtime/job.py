@@ -22,7 +22,7 @@ class Urgency(IntEnum):
     WAITING = 2  # a user waits for their first audio
     NORMAL = 3
     PARTIAL = 4
-    BACKGROUND = 5  # speech that no call waits for
+    BACKGROUND = 5  # work that no turn waits for
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,9 @@ NOTICED_WAIT_S = 0.05  # queueing for less than this is not load
 LOAD_LINGERS_S = 1.0
 OVERDUE_S = 3.0  # a step that nobody wants any more gives its cores back once it has run for this long
 YIELDS = 8  # turns of the event loop: enough for a token to become a chunk, and that a step of the voice
+USE_MEMORY_S = 5.0
+GREEDY_S = 2.0  # a call that has lately had all the cores for this long gives way to the others
+BETWEEN_STEPS_S = 0.1  # after a step that a caller waited for, the next is likely to follow within this
 LAST_WAIT_S = 1.0  # for running steps, once the scheduler is closed
 
 
@@ -76,6 +79,9 @@ class Scheduler:
         self._started: queue.SimpleQueue[_Step | None] = queue.SimpleQueue()
         self._loaded_until = 0.0
         self._closed = False
+        self._busy_s = 0.0
+        self._recent_s: dict[str | None, tuple[float, float]] = {}  # by call: its use of the cores, and when
+        self._reserved_until = 0.0
         for _ in range(self.cores):
             self._add_thread()
 
@@ -109,6 +115,10 @@ class Scheduler:
     def is_loaded(self) -> bool:
         """Whether work that a caller waits for is queueing behind other calls' work, or just was."""
         return time.monotonic() < self._loaded_until or any(step.shows_load for step in self._waiting)
+
+    def busy_s(self) -> float:
+        """The time so far, of all the cores together, that has gone on work that callers waited for."""
+        return self._busy_s
 
     def longest_step_s(self) -> float:
         """For how long the oldest step that is still running has run."""
@@ -146,7 +156,7 @@ class Scheduler:
 
     def _dispatch(self) -> None:
         while self._waiting and not self._closed:
-            step = min(self._waiting, key=lambda step: step.job.urgency())
+            step = min(self._waiting, key=self._rank)
             if step.is_yielding or not self._has_room_for(step):
                 break  # nothing overtakes it, or a step that needs every core would never run
             self._waiting.remove(step)
@@ -163,6 +173,30 @@ class Scheduler:
             if step.job.call_id and calls - {step.job.call_id} and step.job.urgency() <= Urgency.WAITING:
                 step.behind_other_calls = True
 
+    def _rank(self, step: _Step) -> tuple[Urgency, float]:
+        """Among steps that are as urgent, the call that has had least of the cores goes first."""
+        urgency, used_s = step.job.urgency(), self._used_s(step.job.call_id)
+        if used_s > GREEDY_S and any(other.job.call_id != step.job.call_id for other in self._waiting):
+            urgency = Urgency.NORMAL if Urgency.UNDERRUN < urgency < Urgency.NORMAL else urgency
+        return urgency, used_s
+
+    def _used_s(self, call_id: str | None) -> float:
+        used_s, at = self._recent_s.get(call_id, (0, 0))
+        return used_s * math.exp((at - time.monotonic()) / USE_MEMORY_S)
+
+    def _charge(self, step: _Step) -> None:
+        now, urgency = time.monotonic(), step.job.urgency()
+        took_s = (now - step.started_at) * step.cores / self.cores
+        self._busy_s += took_s if urgency < Urgency.PARTIAL else 0
+        self._recent_s = {
+            call: use for call, use in self._recent_s.items() if now - use[1] < 4 * USE_MEMORY_S
+        }
+        if call_id := step.job.call_id:
+            self._recent_s[call_id] = self._used_s(call_id) + took_s, now
+            if urgency <= Urgency.WAITING:
+                self._reserved_until = now + BETWEEN_STEPS_S
+                step.result.get_loop().call_later(BETWEEN_STEPS_S + 0.001, self._dispatch)
+
     def _is_alone(self, step: _Step) -> bool:
         others_wait = any(other.job.urgency() < Urgency.PARTIAL for other in self._waiting)
         return step.job.urgency() < Urgency.PARTIAL and not (self._running or others_wait)
@@ -173,6 +207,8 @@ class Scheduler:
         if step in partials and len(partials) > 1:
             return False
         background = [other for other in busy if other.job.urgency() is Urgency.BACKGROUND]
+        if step in background and time.monotonic() < self._reserved_until:
+            return False
         if step in background and len(background) > 1 and _cores(background) >= self.cores:
             return False  # a core stays free for the next caller
         return _cores(busy) <= self.cores
@@ -189,6 +225,7 @@ class Scheduler:
 
     def _finish(self, step: _Step, value: object, error: Exception | None) -> None:
         self._running.remove(step)
+        self._charge(step)
         step.over.set()
         if not step.cores:
             self._started.put(None)  # it was written off, so there is a thread too many

@@ -1,7 +1,6 @@
 """The model cache: fetch from the hub or a folder, prepare once, then load with no network and no writes."""
 
 import hashlib
-import json
 import os
 import re
 import shutil
@@ -14,9 +13,8 @@ import platformdirs
 import structlog
 from filelock import FileLock
 
+from antiphon.engines.runtime.manifest import MANIFEST, damaged_file, read_manifest, write_manifest
 from antiphon.errors import ModelError
-
-MANIFEST = "antiphon.json"
 
 log = structlog.get_logger()
 
@@ -27,6 +25,7 @@ class Source:
     def __init__(self, name: str, setting: str) -> None:
         self.name = name
         self.setting = setting
+        self.distrusts_downloads = False  # a damaged model may share its files with the hub's cache
         self._announced = False
         path = Path(name).expanduser()
         self.local = path.resolve() if path.exists() else None
@@ -53,7 +52,8 @@ class Source:
         import huggingface_hub
 
         with self._explaining_failure(f"{file} of '{self.name}'"):
-            path = Path(huggingface_hub.hf_hub_download(self.name, file))
+            again = self.distrusts_downloads and not huggingface_hub.is_offline_mode()
+            path = Path(huggingface_hub.hf_hub_download(self.name, file, force_download=again))
         if not self._announced:  # not before the hub has answered, so that a wrong name gets only its error
             log.info("fetching and preparing a model, once", model=self.name)
         self._announced = True
@@ -94,7 +94,9 @@ class StoredModel:
 
 
 class ModelStore:
-    def __init__(self, root: Path | None = None) -> None:
+    def __init__(self, root: Path | None = None, thorough: bool = False, mends: bool = False) -> None:
+        """A `thorough` store reads every file to check it. One that `mends` also replaces bad models."""
+        self._is_thorough, self._mends = thorough or mends, mends
         self.root = (root or platformdirs.user_cache_path("antiphon", False) / "models").expanduser()
 
     def prepare(self, kind: str, source: Source, build: Callable[[Path], None], variant: str = "") -> Path:
@@ -105,7 +107,10 @@ class ModelStore:
         """
         name = variant or source.name
         folder = self._folder(kind, source, variant)
-        if not folder.is_dir():
+        if self._mends and folder.is_dir() and (damaged := damaged_file(folder, thorough=True)):
+            log.warning("a model is damaged, so it is fetched again", file=str(damaged))
+            source.distrusts_downloads = True
+        if source.distrusts_downloads or not folder.is_dir():
             try:
                 self._build(folder, kind, name, build)
             except ModelError:
@@ -117,15 +122,21 @@ class ModelStore:
                 ) from error
             except Exception as error:
                 raise ModelError(f"{source.setting}: cannot convert '{name}' ({error!r})") from error
-        _check_whole(folder)
+        self._check_whole(folder)
         return folder
 
     def prepared(self, kind: str, source: Source) -> Path | None:
         """The folder that an earlier run filled, if one did."""
         if not (folder := self._folder(kind, source)).is_dir():
             return None
-        _check_whole(folder)
+        if self._mends and damaged_file(folder, thorough=True):
+            return None
+        self._check_whole(folder)
         return folder
+
+    def _check_whole(self, folder: Path) -> None:
+        if damaged := damaged_file(folder, self._is_thorough and not self._mends):
+            raise ModelError(f"{damaged} is missing or damaged; run `antiphon models pull` to fetch it again")
 
     def _folder(self, kind: str, source: Source, variant: str = "") -> Path:
         digest = hashlib.sha256(f"{source.identity()}\n{variant}".encode()).hexdigest()[:10]
@@ -135,9 +146,12 @@ class ModelStore:
     def stored(self) -> list[StoredModel]:
         models = []
         for path in sorted(self.root.glob(f"[!.]*/{MANIFEST}")):
-            manifest = json.loads(path.read_text("utf-8"))
-            size = sum(manifest["files"].values())
-            models.append(StoredModel(manifest["kind"], manifest["name"], path.parent, size))
+            if manifest := read_manifest(path.parent):
+                models.append(
+                    StoredModel(manifest.kind, manifest.name, path.parent, sum(manifest.files.values()))
+                )
+            else:
+                models.append(StoredModel("damaged", path.parent.name, path.parent, 0))
         return models
 
     def was_unavailable(self, name: str) -> bool:
@@ -159,15 +173,15 @@ class ModelStore:
         self.root.mkdir(parents=True, exist_ok=True)
         # The system drops this lock when its holder dies, and only a whole folder gets the final name.
         with FileLock(self.root / f".{folder.name}.lock"):
-            if folder.is_dir():
+            if folder.is_dir() and not damaged_file(folder, self._is_thorough):
                 return
             draft = self.root / f".{folder.name}.draft"
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
             try:
                 build(draft)
-                files = {file.name: file.stat().st_size for file in draft.iterdir()}
-                (draft / MANIFEST).write_text(json.dumps({"kind": kind, "name": name, "files": files}))
+                write_manifest(draft, kind, name)
+                shutil.rmtree(folder, ignore_errors=True)
                 draft.rename(folder)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
@@ -185,18 +199,3 @@ def _cached_snapshot(name: str) -> Path:
         if repository.repo_id == name and "main" in repository.refs:
             return repository.refs["main"].snapshot_path
     raise LookupError("HF_HUB_OFFLINE is set, and it is not in the cache")
-
-
-def _check_whole(folder: Path) -> None:
-    def damaged(name: str) -> ModelError:
-        return ModelError(
-            f"{folder / name} is missing or damaged; delete its folder and run `antiphon models pull`"
-        )
-
-    try:
-        sizes = json.loads((folder / MANIFEST).read_text("utf-8"))["files"]
-    except (OSError, ValueError, KeyError):
-        raise damaged(MANIFEST) from None
-    for name, size in sizes.items():
-        if not (folder / name).is_file() or (folder / name).stat().st_size != size:
-            raise damaged(name)

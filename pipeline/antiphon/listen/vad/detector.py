@@ -6,7 +6,7 @@ is late to start and slow to stop.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,6 +49,7 @@ _TAPER = np.hanning(2 * FRAME) / np.linalg.norm(np.hanning(2 * FRAME))
 _LOW_ANGLES = 2 * np.pi * np.outer(np.arange(0, 300, 50), np.arange(2 * FRAME)) / LISTEN_RATE
 _LOW_WAVES = np.concatenate([np.cos(_LOW_ANGLES), np.sin(_LOW_ANGLES[1:])])
 _LOW_WAVES /= np.linalg.norm(_LOW_WAVES, axis=1, keepdims=True)
+_TAPERED_LOW_WAVES, _TAPER_POWER = (_LOW_WAVES * _TAPER).T.copy(), _TAPER**2
 _LONG_AGO = -LISTEN_RATE
 
 
@@ -74,7 +75,7 @@ class VoiceDetector:
         self._speech_probability = speech_probability
         self._webrtc = webrtcvad.Vad(0)
         self._noise = NoiseFloor()
-        self._recent = silence(WINDOW + FRAME)
+        self._recent = silence(WINDOW)
         self._now = 0
         self._probability = 0.0
         self._audible_frames = 0
@@ -92,11 +93,6 @@ class VoiceDetector:
         )
 
     @property
-    def quiet_s(self) -> float:
-        """For how long there has been no sign of the user's voice."""
-        return 0 if self.stirring else (self._now - max(self._stretch.end, 0)) / LISTEN_RATE
-
-    @property
     def noise_db(self) -> float:
         return self._noise.noise_db
 
@@ -105,18 +101,28 @@ class VoiceDetector:
         """How far the user's loud syllables stand above the room."""
         return self._noise.last_user_db - self._noise.noise_db
 
-    def push(self, frame: Samples, echo_db: float = -100.0) -> Voiced | None:
-        """Return the stretch of the user's voice that this frame begins or extends, if it does.
+    def push(self, frames: Samples, echo_dbs: Sequence[float]) -> Iterator[Voiced | None]:
+        """Yields, for each frame in turn, the stretch of the user's voice that it begins or extends.
 
-        `echo_db` is the level that the assistant's own voice may have in the frame.
+        `echo_dbs` has the level that the assistant's own voice may have in each. The frames are measured
+        together, since NumPy takes hardly longer over several than over one.
         """
-        self._advance(frame)
-        level = _voice_band_db(self._recent[-2 * FRAME :])
+        audio = np.concatenate([self._recent, frames])
+        self._recent, pcm = audio[-WINDOW:], to_pcm16(frames)
+        for at, level in enumerate(_voice_band_dbs(audio[WINDOW - FRAME :])):
+            self._now += FRAME
+            end = WINDOW + (at + 1) * FRAME
+            if (beyond := self._now % WINDOW) < FRAME:
+                self._probability = self._speech_probability(audio[end - beyond - WINDOW : end - beyond])
+            echo = echo_dbs[at] > SILENT_DB and level_db(audio[end - FRAME : end]) <= echo_dbs[at]
+            is_sound = self._webrtc.is_speech(pcm[2 * FRAME * at : 2 * FRAME * (at + 1)], LISTEN_RATE)
+            yield self._judge(level, is_sound, echo)
+
+    def _judge(self, level: float, is_sound: bool, echo: bool) -> Voiced | None:
         margin = level - self._noise.background_db
-        echo = echo_db > SILENT_DB and level_db(frame) <= echo_db
         mid_stretch = self._now - self._stretch.end <= STRETCH_GAP
         # WebRTC's detector tires of a long, soft sound, so it has a say only in beginnings.
-        active = self._webrtc.is_speech(to_pcm16(frame), LISTEN_RATE) or mid_stretch
+        active = is_sound or mid_stretch
         audible = active and not echo and margin > TRAIL_DB and level > self._noise.user_db - DEPTH_DB
         self._audible_frames = self._audible_frames + 1 if audible else 0
 
@@ -124,7 +130,7 @@ class VoiceDetector:
             self._extend_burst()
         voiced = self._goes_on() if mid_stretch else self._begins(level)
         voiced = voiced or (audible and self._towers_over_babble(margin))
-        self._noise.hear(FrameLevel(level, self._probability, user=voiced, echo=echo))
+        self._noise.hear(FrameLevel(level, self._probability, voiced, echo))
         if not voiced:
             return None
 
@@ -133,13 +139,6 @@ class VoiceDetector:
         onset = max(self._burst.start, self._now - LONGEST_BACKDATING, self._stretch.end)
         self._stretch = Voiced(self._stretch.start if mid_stretch else onset, self._now)
         return self._stretch
-
-    def _advance(self, frame: Samples) -> None:
-        """Take the frame in, and ask Silero if it completes a window."""
-        self._recent = np.concatenate([self._recent[FRAME:], frame])
-        self._now += FRAME
-        if (beyond := self._now % WINDOW) < FRAME:
-            self._probability = self._speech_probability(self._recent[FRAME - beyond :][:WINDOW])
 
     def _margin_needed(self) -> float:
         if self._probability > SURE and self._noise.babbling is False:
@@ -173,8 +172,16 @@ class VoiceDetector:
         )
 
 
-def _voice_band_db(samples: Samples) -> float:
-    """The level above 300 Hz, which leaves out most of traffic, wind and mains hum."""
-    tapered = samples * _TAPER
-    low = _LOW_WAVES.dot(tapered)  # taking six bins from the whole is quicker than an FFT
-    return 10 * math.log10(tapered.dot(tapered) - low.dot(low) + 1e-10)
+def _voice_band_dbs(samples: Samples) -> list[float]:
+    """The level above 300 Hz, which leaves out most of traffic, wind and mains hum.
+
+    There is one for each frame after the first, taken over that frame and the one before it.
+    """
+    shape, wide = (len(samples) // FRAME - 1, 2 * FRAME), samples.astype(np.float64)
+    pairs = np.ndarray(shape, np.float64, wide, strides=(8 * FRAME, 8))
+    # Taking six bins from the whole is quicker than an FFT.
+    totals, lows = (pairs * pairs).dot(_TAPER_POWER).tolist(), pairs.dot(_TAPERED_LOW_WAVES).tolist()
+    return [
+        10 * math.log10(total - math.hypot(*low) ** 2 + 1e-10)
+        for total, low in zip(totals, lows, strict=True)
+    ]

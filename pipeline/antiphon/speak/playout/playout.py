@@ -26,6 +26,8 @@ class Outlet(Protocol):
     def lead_s(self) -> float:
         """How far ahead of playback audio must be sent."""
 
+    def packets_at_once(self) -> int: ...
+
     def user_may_be_starting(self) -> bool: ...
 
     def send_audio(self, samples: Samples, after_gap: bool) -> None: ...
@@ -89,7 +91,7 @@ class Playout:
             all_sent = self.position == self._track.length
             ahead_s = self.ledger.runs_out_at - self._loop.time()
             if (early_s := ahead_s - (0 if all_sent else self._outlet.lead_s())) > 1e-4:
-                await asyncio.sleep(min(early_s, PACKET / CALL_RATE))
+                await asyncio.sleep(min(early_s, self._outlet.packets_at_once() * PACKET / CALL_RATE))
             elif self._playing and all_sent:
                 self.ledger.hold(self.ledger.sent)  # a timer that is a sample early must not cost a word
                 return
@@ -114,7 +116,7 @@ class Playout:
     def _send_packet(self, ahead_s: float) -> None:
         # All that is due goes as one packet: of two sent together, the second may arrive too late.
         overdue = max(0, round((self._outlet.lead_s() - max(ahead_s, 0)) * CALL_RATE) // PACKET)
-        samples = self._track.read(self.position, (1 + overdue) * PACKET)
+        samples = self._track.read(self.position, (self._outlet.packets_at_once() + overdue) * PACKET)
         if self._after_pause:
             samples[:FADE] *= np.linspace(0, 1, FADE, dtype=np.float32)[: len(samples)]
         elif self.position and ahead_s < 0:

@@ -10,6 +10,7 @@ from antiphon.tasks import Signal
 from antiphon.trace.timeline import Span, Timeline
 
 MOST_CHUNKS_WAITING = 4
+LONGEST_PUSH = 400  # characters that are cut into chunks in one go, while every other call waits
 STALL_S = 1.5  # a writer that has not finished a chunk by then is spoken as far as it has got
 # When the first chunk has taken this long, a short clause will do, and later any four words at a fair break.
 SHORT_CLAUSE_AFTER_S, FEW_WORDS_AFTER_S = 0.04, 0.11
@@ -36,8 +37,11 @@ class TextAggregator:
         try:
             async with aclosing(text):
                 async for token in text:
-                    self._push(token)
-                    await self._progress.until(lambda: len(self.chunks) < MOST_CHUNKS_WAITING)
+                    for at in range(0, len(token) or 1, LONGEST_PUSH):
+                        if at:
+                            await asyncio.sleep(0)
+                        self._push(token[at : at + LONGEST_PUSH])
+                        await self._progress.until(lambda: len(self.chunks) < MOST_CHUNKS_WAITING)
         except Exception as error:
             self.failure = error
         finally:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from antiphon.engines.llm.embedded.decoder import KvCache
+from antiphon.engines.runtime import job
+from antiphon.engines.runtime.job import Urgency
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.messages import Message
 
@@ -43,19 +45,47 @@ class SlotPool:
         self._released = asyncio.Event()
         # Caches are rewound only under this lock, so one that is being copied can only grow.
         self._rewinding = asyncio.Lock()
+        self._side_work = asyncio.Lock()
+        self._side_slot: Slot | None = None
 
     @contextlib.asynccontextmanager
     async def lease(
         self, messages: Sequence[Message], tokens: Sequence[int], gives_way: bool = False
     ) -> AsyncIterator[Slot]:
         """A slot that holds the longest start of `tokens` that any slot does, and nothing after it."""
-        slot = await self._find(tuple(messages), tokens)
+        is_side_work = job.current_job().urgency() is Urgency.BACKGROUND
+        async with self._turn_at_side_work() if is_side_work else contextlib.nullcontext():
+            slot = self._side_slot if is_side_work else None
+            if slot is None or slot.holder:
+                slot = self._spare() if is_side_work else None
+            slot = slot or await self._find(tuple(messages), tokens)
+            if is_side_work or slot is self._side_slot:
+                self._side_slot = slot if is_side_work else None
+            async with self._holding(slot, messages, tokens, gives_way):
+                yield slot
+
+    @contextlib.asynccontextmanager
+    async def _turn_at_side_work(self) -> AsyncIterator[None]:
+        """It all shares one slot, so that it neither keeps a turn waiting nor spoils the calls' caches."""
+        turn = asyncio.ensure_future(self._side_work.acquire())
+        try:
+            while not (await asyncio.wait([turn], timeout=1))[0]:
+                job.still_working()
+            yield
+        finally:
+            if not turn.cancel():
+                self._side_work.release()
+
+    @contextlib.asynccontextmanager
+    async def _holding(
+        self, slot: Slot, messages: Sequence[Message], tokens: Sequence[int], gives_way: bool
+    ) -> AsyncIterator[None]:
         slot.holder, slot.gives_way, slot.wanted = asyncio.current_task(), gives_way, False
         slot.history = tuple(messages[:-1])
         try:
             async with self._rewinding:
                 await self._reconcile(slot, tokens)
-            yield slot
+            yield
         finally:
             slot.holder, slot.released_at = None, time.monotonic()
             self._released.set()

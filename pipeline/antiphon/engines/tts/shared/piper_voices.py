@@ -11,6 +11,7 @@ from piper import PiperConfig
 from antiphon.engines.runtime.store import Source
 from antiphon.errors import ModelError
 from antiphon.settings import DEFAULT_VOICE
+from antiphon.text_files import read_text
 
 CATALOGUE = "rhasspy/piper-voices"
 PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-([\w-]+)-(x_low|low|medium|high)")
@@ -19,7 +20,7 @@ ESPEAK_CODES = {"cmn": "zh", "nb": "no"}  # where espeak-ng and Whisper name a l
 
 def read_config(file: Path, speaker: str) -> dict[str, Any]:
     try:
-        config: dict[str, Any] = json.loads(file.read_text("utf-8-sig"))
+        config: dict[str, Any] = json.loads(read_text(file))
         parsed = PiperConfig.from_dict(config)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise ModelError(
