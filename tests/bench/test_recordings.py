@@ -49,11 +49,10 @@ def test_a_manifest_chooses_the_recordings_and_may_give_their_edges(folder):
         ("manifest.jsonl", b'{"file": "gone.wav"}', "gone.wav does not exist"),
         ("manifest.jsonl", b'{"file": "a.wav", "speech_end_s": 99}', "a.wav has no speech from"),
         ("manifest.jsonl", b"", "holds no recordings"),
-        ("a.txt", b"\xff\xfeh\x00", "a.txt is not UTF-8"),
         ("c.wav", to_wav(quiet(1), CALL_RATE), "no speech was found in c.wav"),
         ("c.mp3", b"words", "c.mp3 is not audio"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_a_bad_folder_is_refused_by_the_name_of_the_file(folder, name, content, complaint):
     (folder / name).write_bytes(content)

@@ -60,7 +60,7 @@ def test_a_file_is_said_into_a_wav_with_subtitles(voice, tmp_path, capsys, name,
         ([TEXT, "--out", "."], "another --out"),
         ([TEXT, "--json", "--subtitles", "a.txt"], ".srt"),
         (["--file", "missing.txt", "--json"], "cannot read"),
-        (["--file", "a.wav", "--json"], "not UTF-8"),
+        (["--file", sys.executable, "--json"], "is not text"),
         ([TEXT, "--out", "a.wav"], "it broke"),
     ],
 )

@@ -68,7 +68,9 @@ def test_a_model_cache_is_used_without_a_download(tmp_path):
         (tmp_path / name).mkdir()
         for file in files:
             (tmp_path / name / file).touch()
-        (tmp_path / name / "antiphon.json").write_text(json.dumps({"files": dict.fromkeys(files, 0)}))
+        (tmp_path / name / "antiphon.json").write_text(
+            json.dumps({"kind": "", "name": name, "files": dict.fromkeys(files, 0)})
+        )
     settings = load_settings(environ={}, values=RELEASED_MODELS)
     found = {fetch_model(stage, settings, ModelStore(tmp_path)).name for stage in ("asr", "llm", "tts")}
     assert found == pinned("model_cache.json").keys()

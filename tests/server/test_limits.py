@@ -21,7 +21,9 @@ def ending(turns, closes_at=math.inf, max_call_s=None, **settings):
     """When, and why, a call ends that has a turn during each (start, end)."""
     deadlines = Deadlines(ServerSettings(**settings), max_call_s, 0)
     for now in (tick / 10 for tick in range(10_000)):
-        if limit := deadlines.passed(now, any(start <= now <= end for start, end in turns), closes_at):
+        if any(start <= now <= end for start, end in turns):
+            deadlines.mark_active(now, for_caller=True)
+        if limit := deadlines.passed(now, closes_at):
             return pytest.approx(now, abs=0.15), limit.code
     return None
 
@@ -40,7 +42,7 @@ def test_when_a_call_ends():
 def test_a_client_secret_can_shorten_a_call_but_not_lengthen_it():
     for servers, secrets in ((10, 20), (20, 10), (0, 10)):
         deadlines = Deadlines(ServerSettings(max_call_s=servers), secrets, 0)
-        assert [deadlines.passed(now, False, math.inf) for now in (9, 10)] == [None, limits.TOO_LONG]
+        assert [deadlines.passed(now, math.inf) for now in (9, 10)] == [None, limits.TOO_LONG]
 
 
 @pytest.mark.parametrize("seed", range(5))

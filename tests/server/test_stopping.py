@@ -11,6 +11,7 @@ from dataclasses import replace
 import pytest
 
 from antiphon.config import load_settings
+from antiphon_app.server.admission import Admission
 from antiphon_app.server.running import serve
 from antiphon_app.startup import start_runtime
 from tests.exports.test_prometheus import samples
@@ -92,7 +93,7 @@ async def test_it_serves_off_the_main_thread_until_it_is_cancelled(tmp_path):
 
     async def run():
         nonlocal serving
-        serving = asyncio.create_task(serve(settings, start))
+        serving = asyncio.create_task(serve(Admission(settings), start))
         await asyncio.wait([serving])
 
     async with engine_server() as engines:

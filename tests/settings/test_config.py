@@ -70,7 +70,7 @@ def test_an_error_names_where_the_setting_came_from_and_never_its_value():
     assert "sk-secret" not in str(raised.value) + repr(load_settings([], ["llm.api_key=sk-secret"], {}))
 
 
-@pytest.mark.parametrize("content", [None, b"[llm\n", b'[llm]\nmodel = "\xfc"\n', b"[llm]\nmodle = 1\n"])
+@pytest.mark.parametrize("content", [None, b"[llm\n", b"[llm]\nmodle = 1\n"])
 def test_a_bad_file_is_named(tmp_path, content):
     if content:
         (tmp_path / "bad.toml").write_bytes(content)

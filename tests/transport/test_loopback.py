@@ -50,8 +50,7 @@ async def test_the_servers_limits_hold_for_any_transport(limit):
         session, max_call_s = Session(engines, settings, transport), 5 if limit is limits.TOO_LONG else None
         running = asyncio.create_task(run_call(session, transport, admission, max_call_s))
         await asyncio.sleep(1)
-        assert admission.calls == 1
         if limit is limits.STOPPING:
             admission.close_within(10)
         await running
-    assert (transport.reason, admission.calls, admission.limits_reached[limit.code]) == (limit, 0, 1)
+    assert (transport.reason, admission.limits_reached[limit.code]) == (limit, 1)

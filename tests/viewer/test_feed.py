@@ -30,7 +30,7 @@ def test_only_what_follows_the_cursor_is_read(tmp_path, monkeypatch):
         type(tmp_path), "open", lambda path, mode: opened.append(path.name) or really_open(path, mode)
     )
     assert read(tmp_path, first.cursor)[0] == [4, 3]
-    assert sorted(opened) == ["b.jsonl", "c.jsonl"]
+    assert set(opened) == {"b.jsonl", "c.jsonl"}
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -43,9 +43,12 @@ def _read(path: Path | None, most_characters: int) -> str:
         raise ConfigError("there is nothing to say; give a text, --file, or pipe a text in")
     try:
         with open(path or sys.stdin.fileno(), "rb", closefd=path is not None) as file:
-            return decode_text(file.read(4 * (most_characters + 2)))  # a character takes up to four bytes
+            text = decode_text(file.read(4 * (most_characters + 2)))  # a character takes up to four bytes
     except OSError as error:
         raise ConfigError(f"cannot read {path or 'the input'} ({error.strerror}); check the path") from None
+    if "\0" in text:
+        raise ConfigError(f"{path or 'the input'} is not text; name a text file")
+    return text
 
 
 async def _say(

@@ -60,10 +60,10 @@ def read_lines(file: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def resaved_lines(file: Path) -> list[bytes] | None:
-    """All of them, as UTF-8, unless the file starts as a server writes one and so can be read in parts."""
+    """All of them, as UTF-8, if the file was saved in a way that a line feed does not divide."""
     with file.open("rb") as stream:
         first = stream.readline(BUFFER)
-    if not first or (first.startswith(b'{"') and b"\r" not in first):
+    if not (b"\0" in first[:4] or b"\r{" in first):
         return None
     return read_text(file).encode(errors="replace").split(b"\n")
 
@@ -72,7 +72,8 @@ def parse(line: bytes, file: Path, number: int, warn: Warn) -> Record | None:
     """None for a blank line, and for a torn or foreign one, which is reported."""
     if not (line := line.strip()):
         return None
-    record = _decode(line)
+    if (record := _decode(line)) is None and not decode_text(line).strip():
+        return None
     if not isinstance(record, dict) or not record.keys() & (REQUIRED.keys() - {"version"}):
         torn = record is None and line.startswith(b"{")
         warn(f"{file}, line {number}: skipped, {'not a whole record' if torn else 'not a trace record'}")

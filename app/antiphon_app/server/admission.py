@@ -74,7 +74,11 @@ class Admission:
     def capacity(self) -> int:
         """The most calls that would be taken, as things are."""
         most = min(self.max_calls, self._descriptors // DESCRIPTORS_PER_CALL)
-        return int(min(most, self.load.capacity(self.calls))) if self.settings.server.admit_by_load else most
+        return (
+            int(min(most, self.load.capacity(self.calls, self.cores)))
+            if self.settings.server.admit_by_load
+            else most
+        )
 
     @property
     def is_full(self) -> bool:

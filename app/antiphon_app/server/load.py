@@ -13,7 +13,8 @@ from antiphon.listen.clock import InputClock
 from antiphon.listen.vad.detector import VoiceDetector
 
 # These were fitted with `antiphon bench load`: see docs/performance.md.
-BUSIEST_LOOP = 0.7  # of a core
+BUSIEST_LOOP = 0.85  # of a core
+BUSIEST_CORES = 0.55  # of those that are this process's share, since the system and the engines need some
 BUSIEST_ENGINES = 0.85  # of the cores, in work that a caller waits for
 LONGEST_LAG_S = 0.02  # of the event loop, on average
 WHOLE_CALL = 1.7  # a talking call's cost, over that of listening to unbroken speech
@@ -30,9 +31,9 @@ class Load:
         self.call_cost = 0.0  # of a core, from a trial at start-up, since new calls cost little at first
         self.loop_use = self.engine_use = self.lag_s = 0.0
 
-    def capacity(self, calls: int) -> float:
+    def capacity(self, calls: int, cores: int) -> float:
         """How many calls it could serve, judging by the `calls` that it has."""
-        by_trial = BUSIEST_LOOP / self.call_cost if self.call_cost else math.inf
+        by_trial = min(BUSIEST_LOOP, BUSIEST_CORES * cores) / self.call_cost if self.call_cost else math.inf
         by_loop = calls * BUSIEST_LOOP / self.loop_use if calls and self.loop_use else math.inf
         by_lag = calls if self.lag_s > LONGEST_LAG_S else math.inf
         by_engines = calls * BUSIEST_ENGINES / self.engine_use if calls and self.engine_use else math.inf

@@ -20,6 +20,7 @@ LONGEST_MINUTES = 30
 _CONTAINERS = "wav,w64,aiff,au,caf,flac,mp3,aac,ogg,matroska,mov,asf,amr"
 _CODEC_PADDING_S = 0.25  # how far a whole recording may fall short of its stated length
 _BLOCK_S = 60
+_HIGHEST_RATE = 768_000
 _UNUSED_CHANNEL = 1e-4  # 40 dB below the loudest
 
 _SILENT_DB = -88  # the dither in a 16-bit file's last bit
@@ -124,6 +125,8 @@ def _decode(container: InputContainer, rate: int) -> Iterator[Samples]:
             is_damaged = True  # or just a tag among the audio: the length will tell
             continue
         for frame in decoded:
+            if not 1000 <= frame.sample_rate <= _HIGHEST_RATE:  # the resampler's filter grows with the ratio
+                raise _UnusableError(_NOT_AUDIO)
             seconds += frame.samples / frame.sample_rate
             if seconds > 60 * LONGEST_MINUTES:
                 raise _UnusableError(f"is longer than {LONGEST_MINUTES} minutes; cut it shorter")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from antiphon import events
-from antiphon.audio.pcm import LISTEN_RATE
+from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE
 from antiphon.call.context import CallContext
 from antiphon.call.response.response import Response
 from antiphon.call.tracing import Tracing
@@ -64,7 +64,7 @@ class UserTurns:
 
     @property
     def _heard_ms(self) -> int:
-        return _ms(self._listener.input.position)
+        return _ms(self._listener.input.position + self._listener.input.unheard * LISTEN_RATE // CALL_RATE)
 
     @property
     def _newest(self) -> UserTurn:

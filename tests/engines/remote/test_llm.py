@@ -71,7 +71,11 @@ async def test_frames_survive_being_split_anywhere(newline):
             yield data[start:stop]
 
     for seed in range(100):
-        assert [payload async for payload in frames(pieces(seed))] == ['{"a": "é\u2028日"}', "{}", "[DONE]"]
+        assert [payload async for payload in frames(pieces(seed), None)] == [
+            '{"a": "é\u2028日"}',
+            "{}",
+            "[DONE]",
+        ]
 
 
 @pytest.mark.parametrize(

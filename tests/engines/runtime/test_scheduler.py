@@ -45,6 +45,18 @@ async def test_work_that_nobody_waits_for_leaves_a_core_free(scheduler, unhurrie
     await asyncio.gather(first, second)
 
 
+async def test_a_call_that_has_had_the_cores_gives_way_even_to_less_urgent_work(monkeypatch):
+    monkeypatch.setattr("antiphon.engines.runtime.scheduler.GREEDY_S", 1e-9)
+    order, gate = [], threading.Event()
+    with closing(Scheduler(1)) as scheduler:
+        tasks = [await submit(scheduler, gate.wait, request_id="greedy-1")]
+        for name, urgency in (("greedy", Urgency.WAITING), ("modest", Urgency.NORMAL)):
+            tasks.append(await submit(scheduler, lambda n=name: order.append(n), urgency, 1, f"{name}-1"))
+        gate.set()
+        await asyncio.gather(*tasks)
+    assert order == ["modest", "greedy"]
+
+
 async def test_a_step_that_needs_every_core_is_not_overtaken(scheduler):
     order, gate = [], threading.Event()
     tasks = [await submit(scheduler, gate.wait)]

@@ -65,3 +65,28 @@ def test_an_unusable_cache_folder_names_the_setting(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(ModelError, match=r"models\.dir"):
         ModelStore(tmp_path / "file").prepare("test-1", Source("owner/model", "asr.model"), write_weights)
+
+
+def as_released(folder):
+    (folder / "antiphon.json").write_text('{"kind": "test-1", "name": "m", "files": {"weights": 5}}')
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda folder: (folder / "weights").write_text("wh0le"),
+        lambda folder: (folder / "antiphon.json").write_text('{"kind": "te'),
+        lambda folder: (as_released(folder), (folder / "weights").write_bytes(bytes(5))),
+    ],
+    ids=["one byte", "cut-off manifest", "zeroed, with no digests"],
+)
+def test_damage_is_found_and_mended(tmp_path, damage):
+    def prepare(build, **options):
+        return ModelStore(tmp_path, **options).prepare("test-1", Source("owner/model", "asr.model"), build)
+
+    damage(prepare(write_weights))
+    with pytest.raises(ModelError, match="damaged; run `antiphon models pull`"):
+        prepare(never, thorough=True)
+    assert len(ModelStore(tmp_path).stored()) == 1
+    assert (prepare(write_weights, mends=True) / "weights").read_text() == "whole"
+    prepare(never, mends=True)

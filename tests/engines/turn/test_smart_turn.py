@@ -65,6 +65,6 @@ def test_the_default_is_optional_and_only_a_pull_asks_the_hub_again(tmp_path, mo
     for file in files:
         (tmp_path / file).write_text(file)
     monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: files)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, file: tmp_path / file)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, file, force_download: tmp_path / file)
     assert fetch(store, try_again=True).read_text() == "smart-turn-v3.2-cpu.onnx"
     assert fetch(store) is not None

@@ -128,7 +128,7 @@ def test_echo_is_not_the_user_and_teaches_the_room_nothing():
     stretches(detector, hiss(2, -66))
     noise = detector.noise_db
     for frame in hum(5, -25).reshape(-1, FRAME):
-        assert detector.push(frame, echo_db=level_db(frame) + 3) is None
+        assert list(detector.push(frame, [level_db(frame) + 3])) == [None]
         assert not detector.stirring
     assert detector.noise_db == noise
     assert stretches(detector, np.concatenate([hiss(0.2, -66), hum(0.18, -38)])) == spans((7.2, 7.38))
@@ -146,7 +146,7 @@ def test_stirring_is_brief_however_the_room_clatters(seed):
     audio = np.concatenate([hiss(random.integers(1, 40) / 100, random.uniform(-70, -15)) for _ in range(60)])
     detector, run, longest = VoiceDetector(lambda _: 0.0), 0, 0
     for frame in audio[: len(audio) // FRAME * FRAME].reshape(-1, FRAME):
-        detector.push(frame)
+        stretches(detector, frame)
         run = run + 1 if detector.stirring else 0
         longest = max(longest, run)
     assert 0 < longest * FRAME / RATE <= 0.12

@@ -60,7 +60,8 @@ def read_json(message: str | bytes, lifted: dict[str, bytes | str] | None = None
             fields["audio"] = lifted.get(audio, audio)
         return fields
 
-    check_shape(text := _as_text(message))
+    text = _as_text(message).lstrip()
+    check_shape(text := text if text.startswith("{") else "")
     try:
         data = json.loads(text, parse_constant=_not_json, object_hook=put_back if lifted else None)
     except (ValueError, RecursionError):

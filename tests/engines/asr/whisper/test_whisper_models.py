@@ -112,7 +112,7 @@ def test_a_ready_made_folder_is_used_where_it_is(checkpoint, fetch):
 def test_a_ready_made_hub_model_is_copied_once(checkpoint, fetch, monkeypatch):
     ready = fetch(checkpoint, "cuda")
     monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: [file.name for file in ready.iterdir()])
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, file: ready / file)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, file, force_download: ready / file)
     copy = fetch("someone/faster-whisper")
     assert (copy / "model.bin").read_bytes() == (ready / "model.bin").read_bytes()
     monkeypatch.setattr(huggingface_hub, "list_repo_files", None)

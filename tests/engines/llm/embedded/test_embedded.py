@@ -9,7 +9,7 @@ from antiphon.engines.llm.embedded import slots
 from antiphon.engines.llm.embedded.decoder import Decoder
 from antiphon.engines.llm.embedded.engine import EmbeddedLlm
 from antiphon.engines.llm.embedded.fetch import fetch_llm
-from antiphon.engines.runtime.job import Job, working_on
+from antiphon.engines.runtime.job import Job, Urgency, working_on
 from antiphon.engines.runtime.store import ModelStore
 from antiphon.errors import ContextOverflowError, EngineError
 from antiphon.messages import Message
@@ -204,3 +204,14 @@ async def test_the_default_model_answers_remembers_and_stops(scheduler):
     reply, notes = await ask(llm, [*messages, Message("assistant", reply), Message("user", "And of Italy?")])
     assert "Rome" in reply
     assert unread(notes) < 20
+
+
+async def test_side_work_shares_one_slot_and_leaves_the_rest_to_turns(load, steps):
+    llm = load()
+
+    async def side_work(number):
+        with working_on(Job(lambda: Urgency.BACKGROUND)):
+            return [text async for text in llm.stream([Message("user", f"{number} sum this up")])]
+
+    await asyncio.gather(*map(side_work, range(6)))
+    assert len({id(cache) for cache, _ in steps}) == 1
