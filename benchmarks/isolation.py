@@ -88,7 +88,9 @@ def main():
                 asyncio.run(measure(port, arguments.moves, clips))
                 status = Path(f"/proc/{server.pid}/status").read_text().splitlines()
                 print(*(line for line in status if line.startswith("VmHWM")))
-                print(Path(log.name).read_text().count("Traceback"), "tracebacks")
+                print(
+                    "".join(Path(log.name).read_text().partition("Traceback")[1:])[:4000] or "No traceback."
+                )
             finally:
                 server.terminate()
 

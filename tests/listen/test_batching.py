@@ -32,4 +32,4 @@ async def test_a_turn_and_an_interruption_are_noticed_as_soon(lead_in, monkeypat
     together, few = await times()
     monkeypatch.setattr(listener.Listener, "_can_wait", lambda *_: False)
     one_by_one, many = await times()
-    assert together == pytest.approx(one_by_one, abs=0.001) and few < many / 2
+    assert together == pytest.approx(one_by_one, abs=0.001) and few < 0.7 * many

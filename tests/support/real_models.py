@@ -19,7 +19,7 @@ class InlineScheduler:
     def __init__(self, step_s):
         self._step_s = step_s
 
-    async def run(self, work, cores=1, wider=None):
+    async def run(self, work, cores=1, wider=None, bulk=False):
         await asyncio.sleep(self._step_s)
         return work()
 

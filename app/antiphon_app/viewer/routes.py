@@ -18,6 +18,7 @@ from antiphon.settings import Settings
 from antiphon.trace.budget import budget_lines
 from antiphon_app.report.reading import parse
 from antiphon_app.server.bodies import read_body
+from antiphon_app.server.json_limits import check_shape
 from antiphon_app.server.refusals import WRONG_KEY
 from antiphon_app.viewer.advice import sentence
 from antiphon_app.viewer.document import document
@@ -30,6 +31,7 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",  # another site's audio element sends no Origin
 }
 COOKIE = "antiphon_recordings"  # an audio element cannot send the key in a header
+MOST_CURSOR_VALUES = 60_000  # two for each file
 RECORDS_PER_STEP = 20  # a step holds the interpreter for about a millisecond, while calls are being paced
 ADVISED_TURNS = 40  # few, for the same reason
 
@@ -49,11 +51,12 @@ def viewer_routes(settings: Settings, has_key: Callable[[Request], bool]) -> lis
 
     async def turns(request: Request) -> Response:
         try:
-            cursor = msgspec.json.decode(await read_body(request), type=Cursor)
+            check_shape((body := await read_body(request)).decode(), MOST_CURSOR_VALUES)
+            cursor = msgspec.json.decode(body, type=Cursor)
         except ValueError:
             raise HTTPException(400, "Send the cursor of the last answer, or {}.") from None
-        body = _encode(Feed(settings.traces.dir, cursor), budget)
-        response = StreamingResponse(body, media_type="application/json", headers=HEADERS)
+        news = _encode(Feed(settings.traces.dir, cursor), budget)
+        response = StreamingResponse(news, media_type="application/json", headers=HEADERS)
         if ticket:  # without a path it covers this folder of the site, under any prefix
             response.set_cookie(COOKIE, ticket, path=None, httponly=True, samesite="strict")
         return response
@@ -82,6 +85,8 @@ def viewer_routes(settings: Settings, has_key: Callable[[Request], bool]) -> lis
 
 def _advise(body: bytes, budget: dict[str, float]) -> str:
     lines = body.split(b"\n", ADVISED_TURNS)[:ADVISED_TURNS]
+    for line in lines:
+        check_shape(line.decode(errors="replace"))
     try:
         records = [parse(line, Path(), 0, lambda _: None) for line in reversed(lines)]
     except AntiphonError:

@@ -14,8 +14,8 @@ STIR = 1.6  # over the room's
 CLEAR_OF_ROOM = 30.0
 DEPTH = 100.0  # below the voice's recent peak
 
-FAINTEST = 1e-8
-ROOM_RISES, ROOM_FALLS, PEAK_KEPT = 0.01, 0.2, 0.97  # with each packet
+FAINTEST, LOUDEST_AT_FIRST = 1e-8, 1e-6
+ROOM_RISES, ROOM_FALLS, PEAK_KEPT = 0.03, 0.2, 0.97  # with each packet
 
 
 class Sameness:
@@ -28,6 +28,9 @@ class Sameness:
 
     def is_more_quiet(self) -> bool:
         """To be asked while nobody is speaking, which is when it learns the room."""
+        if not self._room:
+            self._room = min(self._power, LOUDEST_AT_FIRST) + FAINTEST
+            return False
         is_same = self._power <= STIR * self._room + FAINTEST
         rate = ROOM_FALLS if self._power < self._room / STIR else ROOM_RISES
         self._room += rate * (min(self._power, 10 * self._room + FAINTEST) - self._room)

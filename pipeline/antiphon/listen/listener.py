@@ -112,9 +112,16 @@ class Listener:
         if (segment := self._segment) is None:
             is_same = self._sameness.is_more_quiet() and not self.input.detector.stirring
             return is_same and self.input.unheard < LONGEST_IN_QUIET and not self.input.has_echo
-        is_speaking = self._is_turn and segment.voice_end == self.input.position and not self.input.has_echo
-        is_same = is_speaking and self._sameness.is_more_speech()
-        return is_same and self.input.unheard < LONGEST_IN_SPEECH and self._config.is_crowded()
+        if not self._is_turn or self.input.has_echo or self.input.unheard >= LONGEST_IN_SPEECH:
+            return False
+        if segment.voice_end == self.input.position:
+            return self._config.is_crowded() and self._sameness.is_more_speech()
+        # In a pause, until the silence is as long as the endpointer wants.
+        left_s = (
+            self._awaited.seconds - segment.silence_s - self.input.unheard / CALL_RATE if self._awaited else 0
+        )
+        is_same = self._sameness.is_more_quiet() and not self.input.detector.stirring
+        return is_same and left_s > 0.01 and not self._detection and self._config.is_crowded()
 
     @property
     def has_audio(self) -> bool:

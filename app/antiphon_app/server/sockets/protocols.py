@@ -18,9 +18,10 @@ from uvicorn.server import ServerState
 from websockets.frames import Frame
 
 from antiphon.errors import ConfigError
-from antiphon_app.server.limits import LONGEST_MESSAGE, MOST_UNREAD
+from antiphon_app.server.limits import LONGEST_MESSAGE, MOST_UNREAD, TokenBucket
 
 PING_EVERY_S = 1.0
+PINGS_PER_S = 200  # from a client; each costs a write
 READ_SIZE = 4096  # in one turn of the event loop: at worst 700 frames or chunks to parse
 MOST_QUEUED = 64  # messages
 LARGE = 2**20  # bytes that a socket has sent and its application has not finished with
@@ -84,6 +85,7 @@ _large_holders: WeakKeyDictionary[object, list["WebSocketProtocol"]] = WeakKeyDi
 class WebSocketProtocol(WebSocketsSansIOProtocol, _SmallReads):
     _abort_timer: asyncio.TimerHandle | None = None
     _probe_timer: asyncio.TimerHandle | None = None  # while reading is paused
+    _pings: TokenBucket | None = None
     _unfinished = 0  # bytes since the last whole message
     _untaken = 0  # bytes of whole messages, until the application asks for the one after the last
 
@@ -100,10 +102,15 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, _SmallReads):
             _control_in(self.scope).round_trips.append(self.last_ping_rtt)
 
     def handle_ping(self) -> None:
-        super().handle_ping()
-        self._note_control_frame()
-        if self.transport.get_write_buffer_size() > 2 * MOST_UNREAD:
+        self._pings = self._pings or TokenBucket(PINGS_PER_S, PINGS_PER_S, self.loop.time())
+        if (
+            self._pings.wait_s(self.loop.time(), 1)
+            or self.transport.get_write_buffer_size() > 2 * MOST_UNREAD
+        ):
             self.transport.abort()
+        else:
+            super().handle_ping()
+            self._note_control_frame()
 
     # Flow control. uvicorn's own stops reading after every message, at two system calls each.
 

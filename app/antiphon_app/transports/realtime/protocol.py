@@ -11,7 +11,7 @@ from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE
 from antiphon.audio.resample import Resampler
 from antiphon.call.options import ReplyOptions
 from antiphon.call.session import Session
-from antiphon.engines.runtime.job import Job, working_on
+from antiphon.engines.runtime.job import Job, Urgency, working_on
 from antiphon.errors import RequestError, describe
 from antiphon.ids import new_id
 from antiphon.messages import Message
@@ -28,6 +28,7 @@ from antiphon_app.transports.realtime.server_items import item_json
 from antiphon_app.transports.realtime.session_config import SessionConfig, locked
 
 LONGEST_EVENT_ID = 512
+LONGEST_SPOKEN_ITEM_S = 15  # a longer one is a recording, which other calls do not wait for
 
 log = structlog.get_logger()
 
@@ -205,7 +206,8 @@ class RealtimeProtocol:
             await asyncio.sleep(0)
         audio = np.concatenate([*pieces, narrower.flush()])
         try:
-            with working_on(Job(request_id=self._session.id)):
+            urgency = Urgency.BACKGROUND if seconds > LONGEST_SPOKEN_ITEM_S else Urgency.NORMAL
+            with working_on(Job(lambda: urgency, self._session.id)):
                 return (await self._session.engines.asr.transcribe(audio)).text.strip()
         except Exception as error:
             log.warning("an item's audio could not be transcribed", reason=(reason := describe(error)))

@@ -22,7 +22,7 @@ LOAD_LINGERS_S = 1.0
 OVERDUE_S = 3.0  # a step that nobody wants any more gives its cores back once it has run for this long
 YIELDS = 8  # turns of the event loop: enough for a token to become a chunk, and that a step of the voice
 USE_MEMORY_S = 5.0
-GREEDY_S = 2.0  # a call that has lately had all the cores for this long gives way to the others
+GREEDY_S = 2.5  # a call that has lately had all the cores for this long gives way to the others
 BETWEEN_STEPS_S = 0.1  # after a step that a caller waited for, the next is likely to follow within this
 LAST_WAIT_S = 1.0  # for running steps, once the scheduler is closed
 
@@ -53,12 +53,17 @@ class _Step:
     job: Job
     result: asyncio.Future[Any]
     wider: Wider[Any] | None
+    is_bulk: bool
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
     queued_at: float = field(default_factory=time.monotonic)
     started_at: float = math.inf
     behind_other_calls: bool = False
     is_yielding: bool = False
     over: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def urgency(self) -> Urgency:
+        return Urgency.BACKGROUND if self.is_bulk else self.job.urgency()
 
     @property
     def shows_load(self) -> bool:
@@ -81,18 +86,20 @@ class Scheduler:
         self._closed = False
         self._busy_s = 0.0
         self._recent_s: dict[str | None, tuple[float, float]] = {}  # by call: its use of the cores, and when
-        self._reserved_until = 0.0
+        self._reserved: tuple[str | None, float] = None, 0.0  # for which call, and until when
         for _ in range(self.cores):
             self._add_thread()
 
-    async def run(self, work: Callable[[], T], cores: int = 1, wider: Wider[T] | None = None) -> T:
-        """Run one uninterruptible step that keeps `cores` busy.
+    async def run(
+        self, work: Callable[[], T], cores: int = 1, wider: Wider[T] | None = None, bulk: bool = False
+    ) -> T:
+        """Run one uninterruptible step that keeps `cores` busy. A `bulk` one goes behind other calls' turns.
 
         Cancelling drops a step that is still queued. One that has started is waited for, so that when
         this returns or raises, nothing is still touching the caller's buffers.
         """
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        step = _Step(work, min(cores, self.cores), current_job(), result, wider)
+        step = _Step(work, min(cores, self.cores), current_job(), result, wider, bulk)
         self._waiting.append(step)
         try:
             if 1 < step.cores == self.cores:
@@ -170,12 +177,12 @@ class Scheduler:
             self._started.put(step)
         calls = {step.job.call_id for step in self._running if step.cores} - {None}
         for step in self._waiting:
-            if step.job.call_id and calls - {step.job.call_id} and step.job.urgency() <= Urgency.WAITING:
+            if step.job.call_id and calls - {step.job.call_id} and step.urgency <= Urgency.WAITING:
                 step.behind_other_calls = True
 
     def _rank(self, step: _Step) -> tuple[Urgency, float]:
         """Among steps that are as urgent, the call that has had least of the cores goes first."""
-        urgency, used_s = step.job.urgency(), self._used_s(step.job.call_id)
+        urgency, used_s = step.urgency, self._used_s(step.job.call_id)
         if used_s > GREEDY_S and any(other.job.call_id != step.job.call_id for other in self._waiting):
             urgency = Urgency.NORMAL if Urgency.UNDERRUN < urgency < Urgency.NORMAL else urgency
         return urgency, used_s
@@ -185,7 +192,7 @@ class Scheduler:
         return used_s * math.exp((at - time.monotonic()) / USE_MEMORY_S)
 
     def _charge(self, step: _Step) -> None:
-        now, urgency = time.monotonic(), step.job.urgency()
+        now, urgency = time.monotonic(), step.urgency
         took_s = (now - step.started_at) * step.cores / self.cores
         self._busy_s += took_s if urgency < Urgency.PARTIAL else 0
         self._recent_s = {
@@ -193,22 +200,30 @@ class Scheduler:
         }
         if call_id := step.job.call_id:
             self._recent_s[call_id] = self._used_s(call_id) + took_s, now
-            if urgency <= Urgency.WAITING:
-                self._reserved_until = now + BETWEEN_STEPS_S
+            if urgency < Urgency.PARTIAL:
+                self._reserved = call_id, now + BETWEEN_STEPS_S
                 step.result.get_loop().call_later(BETWEEN_STEPS_S + 0.001, self._dispatch)
 
     def _is_alone(self, step: _Step) -> bool:
-        others_wait = any(other.job.urgency() < Urgency.PARTIAL for other in self._waiting)
-        return step.job.urgency() < Urgency.PARTIAL and not (self._running or others_wait)
+        others_wait = any(other.urgency < Urgency.PARTIAL for other in self._waiting)
+        return step.urgency < Urgency.PARTIAL and not (self._running or others_wait)
+
+    def _must_leave_gap(self, step: _Step) -> bool:
+        """Whether it would slip in between two steps of another call's turn, without the right to."""
+        call_id, until = self._reserved
+        if time.monotonic() >= until or call_id == step.job.call_id or step.urgency is Urgency.UNDERRUN:
+            return False
+        is_greedy = self._used_s(step.job.call_id) > max(GREEDY_S, self._used_s(call_id))
+        return is_greedy or step.urgency is Urgency.BACKGROUND
 
     def _has_room_for(self, step: _Step) -> bool:
+        if self._must_leave_gap(step):
+            return False
         busy = [other for other in (step, *self._running) if other.cores]
-        partials = [other for other in busy if other.job.urgency() is Urgency.PARTIAL]
+        partials = [other for other in busy if other.urgency is Urgency.PARTIAL]
         if step in partials and len(partials) > 1:
             return False
-        background = [other for other in busy if other.job.urgency() is Urgency.BACKGROUND]
-        if step in background and time.monotonic() < self._reserved_until:
-            return False
+        background = [other for other in busy if other.urgency is Urgency.BACKGROUND]
         if step in background and len(background) > 1 and _cores(background) >= self.cores:
             return False  # a core stays free for the next caller
         return _cores(busy) <= self.cores

@@ -35,6 +35,7 @@ SLOTS, MOST_SLOTS = 4, 32  # and between them, two for each core: a little more 
 MOST_THREADS = 4  # beyond this, a small model waits for memory rather than for cores
 LONGEST_CONTEXT = 8192  # unless the settings ask for more, since every token of it slows a CPU down
 UNFINISHED_PENALTY = REPEAT_PENALTY = 8  # of a logit
+LONGEST_TURN = 200  # tokens still to read; any more are a document, which other calls do not wait for
 STEP_TOKENS = 24  # a step cannot be interrupted, and more urgent work waits behind it
 
 
@@ -169,11 +170,12 @@ class EmbeddedLlm:
 
     async def _read_some(self, slot: Slot, prompt: list[int]) -> None:
         start = len(slot.cache.tokens)
-        await self._step(partial(self._decoder.read, slot.cache, prompt[start : start + STEP_TOKENS]))
+        reading = partial(self._decoder.read, slot.cache, prompt[start : start + STEP_TOKENS])
+        await self._step(reading, bulk=len(prompt) - start > LONGEST_TURN)
 
-    async def _step(self, work: Callable[[], T]) -> T:
+    async def _step(self, work: Callable[[], T], bulk: bool = False) -> T:
         try:
-            return await self._scheduler.run(work, cores=self._threads)
+            return await self._scheduler.run(work, cores=self._threads, bulk=bulk)
         except Exception as error:  # ONNX Runtime's errors share no base class
             reason = str(error).strip().partition("\n")[0]
             raise EngineError(f"the embedded language model failed ({reason}); check llm.model") from error
