@@ -3,8 +3,8 @@
     python benchmarks/asr.py FOLDER
 
 FOLDER holds recordings and a manifest.jsonl whose rows have `file` and `text`. Where a row also has
-`speech_start_s` and `speech_end_s`, Antiphon gets the clip as a call would cut it. Stock gets the
-whole clip and every core, and decodes greedily in int8.
+`speech_start_s` and `speech_end_s`, Antiphon gets the clip as a call would cut it, and then again
+through a telephone's codec. Stock gets the whole clip and every core, and decodes greedily in int8.
 """
 
 import argparse
@@ -24,13 +24,15 @@ from whisper_normalizer.basic import BasicTextNormalizer
 from whisper_normalizer.english import EnglishTextNormalizer
 
 from antiphon.audio.files import read_audio
-from antiphon.audio.pcm import LISTEN_RATE, Samples
+from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples
+from antiphon.audio.resample import Resampler
 from antiphon.engines.asr.whisper.engine import WhisperAsr
 from antiphon.engines.asr.whisper.fetch import fetch_whisper
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.engines.runtime.store import ModelStore
 from antiphon.errors import AntiphonError
 from antiphon.settings import AsrSettings
+from antiphon_app.transports.media.codecs import codec_named
 
 PRE_ROLL_S = 0.3
 TAIL_S = 0.1
@@ -62,6 +64,14 @@ async def measure(
     return texts, milliseconds
 
 
+def through_g711(audio: Samples) -> Samples:
+    def resampled(samples: Samples, rate: int, to: int) -> Samples:
+        return Resampler(rate, to).push(np.pad(samples, (0, rate // 20)))
+
+    codec = codec_named("PCMU")
+    return resampled(codec.decode(codec.encode(resampled(audio, LISTEN_RATE, CALL_RATE))), 8000, LISTEN_RATE)
+
+
 async def compare(folder: Path, settings: AsrSettings) -> None:
     lines = (folder / "manifest.jsonl").read_text("utf-8").splitlines()
     rows = [row for row in map(json.loads, filter(None, lines)) if row.get("text")]
@@ -86,11 +96,17 @@ async def compare(folder: Path, settings: AsrSettings) -> None:
 
     print(f"{len(rows)} clips, {scheduler.cores} cores")
     print(f"{'':10}{rate:>8}{'mean ms':>9}{'p50 ms':>9}{'p95 ms':>9}{'max ms':>9}")
-    for transcribe, clips in ((antiphon, list(map(as_a_call_cuts_it, rows, whole))), (stock, whole)):
+    cut = list(map(as_a_call_cuts_it, rows, whole))
+    runs = {
+        "antiphon": (antiphon, cut),
+        "G.711": (antiphon, list(map(through_g711, cut))),
+        "stock": (stock, whole),
+    }
+    for name, (transcribe, clips) in runs.items():
         texts, times = await measure(transcribe, clips)
         errors = error_rate(references, [normalise(text) for text in texts])
         figures = "".join(f"{ms:9.0f}" for ms in (np.mean(times), *np.percentile(times, [50, 95, 100])))
-        print(f"{transcribe.__name__:10}{100 * errors:8.1f}{figures}", flush=True)
+        print(f"{name:10}{100 * errors:8.1f}{figures}", flush=True)
 
 
 def main() -> None:

@@ -10,21 +10,17 @@ import asyncio
 import multiprocessing
 import random
 import resource
-import subprocess
-import sys
-import tempfile
-from contextlib import aclosing, closing
+from contextlib import aclosing
 from pathlib import Path
 
 from antiphon.config import load_settings
 from antiphon_app.bench.load import converse
 from antiphon_app.bench.questions import synthesise_clips
-from antiphon_app.bench.servers import STAGES, MockEngines
+from antiphon_app.bench.servers import STAGES
 from antiphon_app.simulate.microphone import Lag
-from antiphon_app.simulate.realtime_caller import Target, place_call
-from antiphon_app.terminal.dialling import call_url
+from antiphon_app.simulate.realtime_caller import place_call
+from benchmarks.serving import serving
 from tests.server import unruly
-from tests.server.clients import free_port
 
 CAP = 2 * 2**30
 MOVE_S = 6
@@ -49,10 +45,11 @@ async def worst_answer_s(port, seconds):
     return worst
 
 
-async def measure(port, moves, clips):
+async def measure(served, moves, clips):
+    port = served.port
     print(f"{'':20}{'probe ms':>9}{'first audio':>12}{'holes ms':>9}  outcome")
     async with (
-        place_call(Target(call_url(f"127.0.0.1:{port}"), None), Lag()) as call,
+        place_call(served.target, Lag()) as call,
         aclosing(converse(call, clips, random.Random(0))) as turns,
     ):
         for move in moves:
@@ -68,31 +65,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--embedded", action="store_true", help="the default engines, in place of mock ones")
     parser.add_argument("moves", nargs="*", default=unruly.MOVES, metavar="MOVE")
-    arguments, port = parser.parse_args(), free_port()
+    arguments = parser.parse_args()
     clips = asyncio.run(synthesise_clips(load_settings(), 8))
-    with closing(MockEngines()) as mocks, tempfile.TemporaryDirectory() as traces:
-        stages = () if arguments.embedded else STAGES
-        given = [
-            f"{stage}.{key}={value}" for stage in stages for key, value in mocks.settings.items() if value
-        ]
-        given += [f"traces.dir={traces}", "log.format=json"]
-        command = [sys.executable, "-m", "antiphon_app", "serve", f"--port={port}", "--workers=1"]
-        with (
-            Path(traces, "log").open("w+b") as log,
-            subprocess.Popen([*command, *(f"--set={one}" for one in given)], stderr=log) as server,
-        ):
-            try:
-                resource.prlimit(server.pid, resource.RLIMIT_DATA, (CAP, CAP))
-                while b'"ready"' not in Path(log.name).read_bytes() and server.poll() is None:
-                    asyncio.run(asyncio.sleep(0.2))
-                asyncio.run(measure(port, arguments.moves, clips))
-                status = Path(f"/proc/{server.pid}/status").read_text().splitlines()
-                print(*(line for line in status if line.startswith("VmHWM")))
-                print(
-                    "".join(Path(log.name).read_text().partition("Traceback")[1:])[:4000] or "No traceback."
-                )
-            finally:
-                server.terminate()
+    with serving("server.workers=1", mocked=() if arguments.embedded else STAGES) as served:
+        resource.prlimit(served.pid, resource.RLIMIT_DATA, (CAP, CAP))
+        asyncio.run(measure(served, arguments.moves, clips))
+        status = Path(f"/proc/{served.pid}/status").read_text().splitlines()
+        print(*(line for line in status if line.startswith("VmHWM")))
+        print("".join(served.log.partition("Traceback")[1:])[:4000] or "No traceback.")
 
 
 if __name__ == "__main__":

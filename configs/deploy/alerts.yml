@@ -20,7 +20,7 @@ groups:
       - alert: AntiphonNearlyFull
         expr: >
           sum(antiphon_active_calls and antiphon_draining == 0)
-          / sum(antiphon_max_calls and antiphon_draining == 0 and antiphon_ready == 1) > 0.85
+          / sum(antiphon_capacity_calls and antiphon_draining == 0 and antiphon_ready == 1) > 0.85
         for: 10m
         labels: {severity: ticket}
         annotations:

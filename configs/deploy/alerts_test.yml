@@ -8,11 +8,11 @@ tests:
       - {series: 'antiphon_healthy{instance="a"}', values: 1x30}
       - {series: 'antiphon_draining{instance="a"}', values: 0x30}
       - {series: 'antiphon_active_calls{instance="a"}', values: 8x30}
-      - {series: 'antiphon_max_calls{instance="a"}', values: 10x30}
+      - {series: 'antiphon_capacity_calls{instance="a"}', values: 10x30}
       - {series: 'antiphon_ready{instance="b"}', values: 1x30}
       - {series: 'antiphon_draining{instance="b"}', values: 1x30}
       - {series: 'antiphon_active_calls{instance="b"}', values: 10x30}
-      - {series: 'antiphon_max_calls{instance="b"}', values: 10x30}
+      - {series: 'antiphon_capacity_calls{instance="b"}', values: 10x30}
       - {series: 'antiphon_calls_refused_total{reason="server_busy"}', values: 0x14 1x15}
       - {series: 'antiphon_calls_refused_total{reason="invalid_api_key"}', values: 0+9x30}
       - {series: 'antiphon_turns_total{outcome="completed"}', values: 0+100x30}
@@ -48,7 +48,7 @@ tests:
       - {series: antiphon_healthy, values: 1x20}
       - {series: antiphon_draining, values: 0x20}
       - {series: antiphon_active_calls, values: 10x20}
-      - {series: antiphon_max_calls, values: 10x20}
+      - {series: antiphon_capacity_calls, values: 10x20}
       - {series: 'antiphon_calls_refused_total{reason="server_busy"}', values: 0+3x20}
       - {series: 'antiphon_turns_total{outcome="completed"}', values: 0+100x20}
       - {series: 'antiphon_first_audio_seconds_bucket{le="2"}', values: 0+80x20}

@@ -44,6 +44,11 @@ class MessageAdded:
 
 
 @dataclass(frozen=True)
+class KeyPressed:
+    key: str
+
+
+@dataclass(frozen=True)
 class PartialTranscript:
     item_id: str
     text: str
@@ -170,6 +175,7 @@ Event = (
     | SilenceTimedOut
     | TurnCommitted
     | MessageAdded
+    | KeyPressed
     | PartialTranscript
     | FinalTranscript
     | ReplyStarted

@@ -1,9 +1,12 @@
-"""Two small additions to asyncio."""
+"""Small additions to asyncio."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from typing import TypeVar
 
 import structlog
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -54,6 +57,16 @@ class Tasks:
         self._running.remove(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("a background task failed", exc_info=error)
+
+
+async def first_of(*work: Coroutine[object, object, T]) -> T:
+    """The result of whichever ends first. The others are cancelled, and waited for."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(each) for each in work]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()
+    return next(task for task in tasks if task in done).result()
 
 
 class Signal:

@@ -13,7 +13,8 @@ import antiphon
 
 ROOT = Path(__file__).parents[2]
 PROMISED = {
-    "Assistant": "tool on_call reply on serve serve_async ask ask_async conversation complete complete_async",
+    "Assistant": "tool on_call reply on serve serve_async dial dial_async "
+    "ask ask_async conversation complete complete_async",
     "Answer": "transcript reply audio trace tool_calls",
     "AntiphonError": "",
     "current_call_id": "",
@@ -34,6 +35,7 @@ PROMISED = {
     "CallEnded": "call_id reason conversation",
     "UserSilent": "call_id count",
     "UserStarted": "call_id",
+    "KeyPressed": "call_id key",
     "UserSaid": "call_id text",
     "ReplyStarted": "call_id",
     "ReplyEnded": "call_id text outcome",
@@ -68,6 +70,8 @@ def test_the_arguments_keep_their_names():
         "kinds",
         "",
         "",
+        "target metadata",
+        "target metadata",
         "question aloud",
         "question aloud",
         "metadata tools aloud",

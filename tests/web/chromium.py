@@ -1,16 +1,15 @@
 """Chromium under Playwright, with a recording for a microphone and an ear on its loudspeaker."""
 
 import asyncio
-import os
 import shutil
 from contextlib import asynccontextmanager
 
 import numpy as np
-import pytest
 from playwright import async_api
 
 from antiphon.audio.pcm import silence, to_wav
 from antiphon.engines.runtime.scheduler import Scheduler
+from tests.support.programs import missing
 from tests.support.real_models import steady_voice
 
 PATIENCE_S = 30
@@ -47,9 +46,7 @@ expect.set_options(timeout=PATIENCE_S * 1000)
 
 
 def launch_options(*flags):
-    path = next(filter(None, map(shutil.which, NAMES)), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    path = next(filter(None, map(shutil.which, NAMES)), None) or missing("chromium is not on PATH")
     only_loopback = f"--host-resolver-rules=MAP {INSECURE_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     return {"executable_path": path, "args": ["--disable-gpu", "--disable-quic", only_loopback, *flags]}
 

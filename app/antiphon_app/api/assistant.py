@@ -35,6 +35,7 @@ from antiphon_app.api.events import Event
 from antiphon_app.api.observers import Observer, Observers
 from antiphon_app.api.replying import Replier, ReplyFunction
 from antiphon_app.api.tracebacks import shorten_tracebacks
+from antiphon_app.calls.call import Call
 from antiphon_app.calls.program import Hook, Program
 from antiphon_app.logs import configure_logs
 from antiphon_app.server.admission import Admission
@@ -80,6 +81,7 @@ class Assistant:
         self._observers: list[Observer] = []
         self._hooks: list[Hook] = []
         self._live: list[tuple[startup.Runtime, asyncio.AbstractEventLoop]] = []
+        self._serving: tuple[Admission, asyncio.AbstractEventLoop] | None = None
         self._starts = 0
         self._entered: startup.Runtime | None = None
         self._exit = AsyncExitStack()
@@ -163,7 +165,27 @@ class Assistant:
         self._configure_logs()
         if (self._settings.server.workers or 1) > 1:
             raise ConfigError("server.workers is for `antiphon serve`; run several programs behind a proxy")
-        await serve(Admission(self._settings), lambda _: self._running())
+        self._serving = Admission(self._settings), asyncio.get_running_loop()
+        try:
+            await serve(self._serving[0], lambda _: self._running())
+        finally:
+            self._serving = None
+
+    def dial(self, target: str, *, metadata: Mapping[str, Any] | None = None) -> Call:
+        """Places a SIP call, from any thread but the one that is serving. Returns once it is answered."""
+        _refuse_inside_a_loop("await assistant.dial_async(…)")
+        dialling = self.dial_async(target, metadata=metadata)
+        if self._serving:
+            return asyncio.run_coroutine_threadsafe(dialling, self._serving[1]).result()
+        return asyncio.run(dialling)
+
+    async def dial_async(self, target: str, *, metadata: Mapping[str, Any] | None = None) -> Call:
+        await asyncio.sleep(0)  # for a serve_async() that has only just been made a task
+        while self._serving and self._serving[0].runtime is None:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        if not (self._serving and (dial := self._serving[0].dial)):
+            raise ConfigError("dial() needs sip.port to be set, and the assistant to be serving")
+        return await dial(target, metadata or {})
 
     def ask(self, question: str | os.PathLike[str], *, aloud: bool = False) -> Answer:
         """One turn, in a call of its own. Text is answered in text unless `aloud`; a Path is a recording."""

@@ -58,6 +58,13 @@ class UserSaid(Event):
 
 
 @dataclass(frozen=True)
+class KeyPressed(Event):
+    """On a telephone's keypad."""
+
+    key: str
+
+
+@dataclass(frozen=True)
 class ReplyStarted(Event):
     """Never for a speculative reply that was thrown away."""
 
@@ -96,6 +103,8 @@ def made_public(call_id: str, event: events.Event) -> Event | None:
             return UserStarted(call_id)
         case events.FinalTranscript(text=text) | events.MessageAdded(message=Message("user", text)) if text:
             return UserSaid(call_id, text)
+        case events.KeyPressed():
+            return KeyPressed(call_id, event.key)
         case events.ReplyStarted():
             return ReplyStarted(call_id)
         case events.ReplyEnded():

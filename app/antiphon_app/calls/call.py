@@ -1,17 +1,20 @@
 """One call, as the user's program steers it."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 from weakref import WeakValueDictionary
 
+from antiphon.call.keypad import KEYS
 from antiphon.call.session import Session
 from antiphon.engines.runtime.job import current_job
 from antiphon.errors import AntiphonError, RequestError
 from antiphon.tools.functions import function_tool
 from antiphon.tools.toolbox import Tool
+from antiphon.transport.protocol import TRANSFERRED, TelephoneLine
 
 ToolChoice = str | Callable[..., object]
 
@@ -119,12 +122,37 @@ class Call:
             await self._session.ended()
 
     async def transfer(self, target: str) -> None:
+        """Passes the caller to a number or a `sip:` address, once what is being said has been heard."""
+        line, target = (
+            self._line("be transferred", self._session.transport.capabilities.transfers),
+            checked_target(target),
+        )
+        if not self._is_in_reply_function():
+            await self._session.until_quiet()
         self._refuse_if_ended("transfer")
-        raise AntiphonError(f"call {self.id} cannot be transferred: its transport is not a telephone line")
+        # The carrier may close the line before it has answered.
+        before, self._session.end_reason = self._session.end_reason, TRANSFERRED.code
+        try:
+            await line.transfer(target)
+        except AntiphonError:
+            self._session.end_reason = before
+            raise
+        self._session.hang_up(at_once=True, reason=TRANSFERRED.code)
 
     async def send_keys(self, keys: str) -> None:
-        self._refuse_if_ended("send keys")
-        raise AntiphonError(f"call {self.id} cannot send keys: its transport is not a telephone line")
+        line = self._line("send keys", self._session.transport.capabilities.sends_keys)
+        if not (_text(keys, "send_keys()") and KEYS.issuperset(keys)):
+            raise AntiphonError("call.send_keys() takes digits, *, # and A to D")
+        await line.send_keys(keys)
+
+    def _line(self, what: str, can: bool) -> TelephoneLine:
+        self._refuse_if_ended(what.replace("be transferred", "transfer"))
+        if not can:
+            name = self._session.transport.name
+            raise AntiphonError(
+                f"call {self.id} cannot {what}: this {name} line has no way to; see docs/telephone.md"
+            )
+        return cast(TelephoneLine, self._session.transport)
 
     def _is_in_reply_function(self) -> bool:
         return current_job().call_id == self.id and not current_job().is_tool
@@ -184,6 +212,18 @@ class _OfferedTools(list[ToolChoice]):
     def clear(self) -> None:
         super().clear()
         self._call.tools = self
+
+
+def checked_target(target: str) -> str:
+    """Nothing that passes can break out of a SIP header or a carrier's markup."""
+    target = _text(target, "transfer()").strip()
+    if re.fullmatch(r"sips?:[\w.+~*%-]+@[\w.-]+(:\d{1,5})?(;[\w.=-]+)*", target, re.ASCII):
+        return target
+    if re.fullmatch(r"(tel:)?\+?[0-9*]{1,20}", number := re.sub(r"[ ().-]", "", target)):
+        return number
+    raise AntiphonError(
+        f"{target[:80]!r} is neither a telephone number nor an address such as sip:ana@example.com"
+    )
 
 
 def _text(text: object, place: str) -> str:

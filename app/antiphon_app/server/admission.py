@@ -3,9 +3,10 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
 import structlog
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -15,6 +16,7 @@ from antiphon.engines.runtime.scheduler import cpu_quota
 from antiphon.settings import Settings
 from antiphon.trace.vitals import CROWD
 from antiphon.transport.protocol import Reason
+from antiphon_app.calls.call import Call
 from antiphon_app.server.limits import CHECK_EVERY_S, LIMITS
 from antiphon_app.server.load import Load
 from antiphon_app.server.refusals import (
@@ -57,6 +59,7 @@ class Admission:
     limits_reached: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(LIMITS, 0)))
     cores: int = field(default_factory=cpu_quota)
     team: Team | None = None  # if this is one of several workers
+    dial: Callable[[str, Mapping[str, Any]], Awaitable[Call]] | None = None  # if it can place calls
     load: Load = field(default_factory=Load)
     _descriptors: int = field(default_factory=descriptor_limit)
     _closing: asyncio.Event = field(default_factory=asyncio.Event)

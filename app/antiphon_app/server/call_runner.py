@@ -38,7 +38,7 @@ async def _until_it_ends(
     session: Session, transport: ConnectedTransport, admission: Admission | None, max_call_s: float | None
 ) -> Reason | None:
     say = log.info if admission else log.debug
-    say("call started")
+    say("call started", transport=transport.name)
     endings = [asyncio.ensure_future(transport.receive(session)), asyncio.ensure_future(session.ended())]
     session.start()
     if admission:
@@ -52,7 +52,7 @@ async def _until_it_ends(
         for ending in endings:
             ending.cancel()
         await asyncio.gather(session.close(), asyncio.wait(endings))
-        say("call ended")
+        say("call ended", reason=session.end_reason)
 
 
 async def _watch_limits(session: Session, admission: Admission, max_call_s: float | None) -> Reason | None:

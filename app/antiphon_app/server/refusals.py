@@ -11,6 +11,7 @@ RETRY_AFTER_S = 5
 STATUS_OF_REASON = {
     "invalid_api_key": 401,
     "client_secret_expired": 401,
+    "invalid_signature": 403,
     "host_not_allowed": 403,
     "origin_not_allowed": 403,
     "server_starting": 503,

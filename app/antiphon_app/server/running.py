@@ -22,6 +22,8 @@ from antiphon_app.server.sockets.protocols import PING_EVERY_S, HttpProtocol, We
 from antiphon_app.server.sockets.ticks import ticking_loop
 from antiphon_app.server.sockets.tls import tls_files
 from antiphon_app.startup import Runtime, start_runtime
+from antiphon_app.transports.telephones import telephone_ports
+from antiphon_app.transports.webrtc.routes import load_webrtc
 
 Start = Callable[[Settings], AbstractAsyncContextManager[Runtime]]
 
@@ -143,6 +145,8 @@ async def _answer_calls(admission: Admission, start: Start, ready: Callable[[], 
     async with start(admission.settings) as runtime:
         await run_in_threadpool(int)  # its first use imports for 90 ms, which would stall a call
         admission.load.try_listening(runtime.engines)
-        admission.runtime = runtime
-        ready()
-        await admission.load.watch(runtime.engines)
+        await load_webrtc()
+        async with telephone_ports(admission):
+            admission.runtime = runtime
+            ready()
+            await admission.load.watch(runtime.engines)

@@ -24,7 +24,12 @@ def own_server(settings: Settings, log_name: str = "talk.log") -> Iterator[tuple
     key = SecretStr(secrets.token_urlsafe())  # this computer's other users could reach an open loopback port
     # Nobody else waits for a line here, so a call may be as long and as quiet as it likes.
     server = ServerSettings(
-        port=0, api_key=key, max_calls=settings.server.max_calls, max_call_s=0, max_idle_s=0
+        port=0,
+        api_key=key,
+        max_calls=settings.server.max_calls,
+        admit_by_load=False,  # a benchmark is there to find the limit
+        max_call_s=0,
+        max_idle_s=0,
     )
     settings = settings.model_copy(update={"server": server})
     child = subprocess.Popen(

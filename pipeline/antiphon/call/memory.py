@@ -14,6 +14,7 @@ SMALLEST_CONTEXT = 2048  # of any model in use
 LITTLE_ROOM = 1000  # tokens: about a dozen turns
 LEAST_ROOM = 150  # for the chat template and one question
 MOST_CHARACTERS_A_TOKEN = 16
+COUNTED = 8000  # characters
 
 log = structlog.get_logger()
 
@@ -38,7 +39,10 @@ def check_room(
     """Warns if little is left. Returns the reason if nothing is, which only an exact count can show."""
     is_countable = len(instructions) < MOST_CHARACTERS_A_TOKEN * (llm.context_tokens or 0)
     count = llm.count_tokens if llm.count_tokens and is_countable else count_tokens
-    taken = count(instructions) + tokens_in_tools(tools, count)
+    # Counting holds up every call, so long instructions are judged by samples from all along them.
+    step = max(len(instructions) // COUNTED, 1)
+    sample = "".join(instructions[at : at + 200] for at in range(0, len(instructions), 200 * step))
+    taken = count(sample) * len(instructions) // max(len(sample), 1) + tokens_in_tools(tools, count)
     budget = prompt_budget(settings, llm, taken)
     finding = f"the instructions and tools take about {taken} of the {budget} tokens that a prompt may have"
     fix = "shorten them, or raise llm.context_tokens"

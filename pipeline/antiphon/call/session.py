@@ -12,6 +12,7 @@ from antiphon.audio.pcm import CALL_RATE, Samples
 from antiphon.call.audio_output import AudioOutput
 from antiphon.call.context import CallContext
 from antiphon.call.engines import Engines
+from antiphon.call.keypad import KEYS, Keypad
 from antiphon.call.options import CallOptions, ReplyOptions, policy_for
 from antiphon.call.program_speech import ProgramSpeech
 from antiphon.call.response.output_item import OutputItem
@@ -27,7 +28,8 @@ from antiphon.dialog.pauses import PauseProfile
 from antiphon.dialog.rules import step
 from antiphon.dialog.state import Dialog, Line
 from antiphon.errors import RequestError, describe
-from antiphon.events import Event, MessageAdded
+from antiphon.events import Event, KeyPressed, MessageAdded
+from antiphon.ids import new_id
 from antiphon.listen.audio_input import AudioInput
 from antiphon.listen.clock import InputClock
 from antiphon.listen.listener import Listener
@@ -54,7 +56,7 @@ class Session:
         call = self._call = CallContext(settings, engines, options, self._tell, self._emit)
         self.id, self.engines = call.id, engines
         self.watchers: list[Callable[[Event | None], None]] = []  # told each event, and None at the end
-        self._transport = transport
+        self.transport = transport
         self._dialog = Dialog(policy_for(settings, engines, options))
         self._facts: deque[facts.Fact] = deque()
         self._stepped = Signal()
@@ -68,7 +70,7 @@ class Session:
 
         self._opened_at = asyncio.get_running_loop().time()
         clock = InputClock(self._opened_at)
-        self._tracing = Tracing(call, traces, clock)
+        self._tracing = Tracing(call, traces, clock, transport.name)
         guard = EchoGuard() if settings.turn.echo_guard else None
         heard = AudioInput(VoiceDetector(engines.speech_probability()), guard, clock, self._tracing.recorder)
         self._tools = ToolRuns(call)
@@ -77,6 +79,7 @@ class Session:
         )
         self._listener = Listener(heard, call.recognition_config(), call.tasks, call.tell, self._responses)
         self._turns = UserTurns(call, self._tracing, self._listener)
+        self._keypad = Keypad(call.tasks, settings.call.keys_wait_s, self._answer_keys)
         self.configure(options)  # so that a recording starts with the policy
         if settings.turn.pauses != PauseSettings():
             self._tell(facts.PausesRecalled(PauseProfile.of(settings.turn.pauses)))
@@ -102,6 +105,7 @@ class Session:
             or self._dialog.awaited
             or self._tools.is_busy
             or self.has_lines
+            or self._keypad.keys
         )
 
     @property
@@ -151,6 +155,21 @@ class Session:
             raise RequestError("input_audio_buffer_commit_empty", "There is no audio to commit.")
         self._has_new_result = False
         self._tell(facts.CommitRequested())
+
+    def press_key(self, key: str) -> None:
+        """Takes one from a telephone's keypad. Like a word, it stops a reply that may be interrupted."""
+        if key not in KEYS or self.has_ended:
+            return
+        self._emit(KeyPressed(key))
+        if self._call.settings.call.keys_as_turns:
+            if self.replying and self.options.interruptible and not self._dialog.is_protected:
+                self._tell(facts.CancelRequested())
+            self._keypad.press(key)
+
+    def _answer_keys(self, text: str) -> None:
+        self.add_message(Message("user", text), new_id("item"))
+        if self.options.auto_reply:
+            self._tell(facts.ReplyOwed("request"))
 
     def clear(self) -> None:
         """Forgets the audio that has not been committed."""
@@ -216,8 +235,14 @@ class Session:
     def report_playback(self, item_id: str, played_ms: float, underruns: int) -> None:
         """Takes the client's word for how far it has played. A report on a reply that is over is ignored."""
         item = self._responses.playing
-        if item and item.id == item_id and self._transport.capabilities.reports_playback:
+        if item and item.id == item_id and self.transport.capabilities.reports_playback:
             item.played(round(played_ms * CALL_RATE / 1000), underruns)
+
+    def limit_playback(self, item_id: str, most_ms: float) -> None:
+        """Takes the transport's word that a reply which has just been paused had not got past `most_ms`."""
+        if (item := self._responses.playing) and item.id == item_id:
+            now = asyncio.get_running_loop().time()
+            item.ledger.hold(min(item.ledger.played(now), round(most_ms * CALL_RATE / 1000)))
 
     def configure(self, options: CallOptions) -> None:
         before, self._call.options = self.options, options
@@ -258,6 +283,11 @@ class Session:
         """Ends the call, once any reply and lines have been heard unless `at_once`."""
         self.stop_answering()
         self._call.tasks.spawn(self._hang_up(at_once, reason))
+
+    async def until_quiet(self) -> None:
+        """Returns once what has been begun has been heard, apart from a reply that waits for its tools."""
+        while not self.has_ended and (self.has_lines or self._responses.is_speaking):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
 
     def call_later(self, seconds: float, action: Callable[[], None]) -> None:
         """Unless the call has ended by then."""
@@ -314,15 +344,15 @@ class Session:
                 watcher(None)
 
     def _emit(self, event: Event) -> None:
-        carries_events = self._transport.capabilities.carries_events
+        carries_events = self.transport.capabilities.carries_events
         if carries_events and not self._speech.withholds(event, self._dialog.is_protected):
-            self._transport.send_event(event)
+            self.transport.send_event(event)
         for watcher in self.watchers:
             watcher(event)
 
     def _send_withheld(self) -> None:
         for event in self._speech.release():
-            self._transport.send_event(event)
+            self.transport.send_event(event)
 
     def _greet(self) -> None:
         is_due, self._is_greeting_due = self._is_greeting_due, False

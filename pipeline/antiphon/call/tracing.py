@@ -27,7 +27,10 @@ log = structlog.get_logger()
 
 
 class Tracing:
-    def __init__(self, call: CallContext, store: TraceStore | None, clock: InputClock) -> None:
+    def __init__(
+        self, call: CallContext, store: TraceStore | None, clock: InputClock, transport: str
+    ) -> None:
+        self._transport = transport
         self.recorder = Recorder(store, call.id) if store and call.settings.traces.record else None
         self._call = call
         self._budget = budget_lines(call.settings.budget)
@@ -81,7 +84,13 @@ class Tracing:
     def _setup(self) -> Record:
         turn = self._call.options.turn.model_dump(include=TRACED_TURN_SETTINGS)
         turn["model"] = self._engines.turn_model is not None
-        return {**self._engines.names, "turn": turn, "budget_ms": self._budget, "antiphon": RELEASE}
+        return {
+            **self._engines.names,
+            "turn": turn,
+            "transport": self._transport,
+            "budget_ms": self._budget,
+            "antiphon": RELEASE,
+        }
 
     def _place(self, timeline: Timeline) -> Record | None:
         if self.recorder is None:

@@ -11,6 +11,13 @@ from antiphon.settings.call import CallSettings, WebhookSettings
 from antiphon.settings.engine import EngineSettings
 from antiphon.settings.faults import FallbackSettings, FaultSettings
 from antiphon.settings.language import with_language
+from antiphon.settings.lines import (
+    ListenerSettings,
+    SipSettings,
+    TelnyxSettings,
+    TwilioSettings,
+    WebRtcSettings,
+)
 from antiphon.settings.llm import DEFAULT_LLM, DEFAULT_PROMPT, LlmSettings
 from antiphon.settings.records import BudgetSettings, LogSettings, TraceSettings
 from antiphon.settings.section import Language, Section
@@ -64,6 +71,11 @@ class Settings(Section):
     traces: TraceSettings = TraceSettings()
     budget: BudgetSettings = BudgetSettings()
     server: ServerSettings = ServerSettings()
+    webrtc: WebRtcSettings = WebRtcSettings()
+    twilio: TwilioSettings = TwilioSettings()
+    telnyx: TelnyxSettings = TelnyxSettings()
+    audiosocket: ListenerSettings = ListenerSettings()
+    sip: SipSettings = SipSettings()
     log: LogSettings = LogSettings()
     models: ModelSettings = ModelSettings()
 

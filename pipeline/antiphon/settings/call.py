@@ -12,6 +12,9 @@ class CallSettings(Section):
     silence_s: Seconds = 10
     silence_prompts: tuple[str, ...] = ()
     silence_goodbye: str | None = None  # unset: the call stays open
+    keys_as_turns: bool = True
+    keys_wait_s: Seconds = 1.5
+    media_timeout_s: Seconds = 30
 
 
 class WebhookSettings(Section):

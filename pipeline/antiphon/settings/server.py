@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from antiphon.settings.section import Section
+from antiphon.settings.section import HttpAddress, Section
 
 _NAME = r"([\w.*-]+|\[[\da-f:.]+\])"
 _DEFAULT_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")
@@ -15,6 +15,7 @@ _DEFAULT_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")
 class ServerSettings(Section):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8765
+    public_url: HttpAddress = None
     max_calls: Annotated[int, Field(ge=1)] | None = None
     admit_by_load: bool = True
     workers: Annotated[int, Field(ge=1, le=256)] | None = None

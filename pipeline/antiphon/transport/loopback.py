@@ -16,6 +16,8 @@ class Flushed:
 
 
 class LoopbackTransport:
+    name = "loopback"
+
     def __init__(self, deliver: Callable[[Event | Flushed], None] = lambda _: None) -> None:
         """`deliver` is given all that the call sends, in order."""
         self.capabilities = TransportCapabilities(carries_events=True)

@@ -15,6 +15,8 @@ class TransportCapabilities:
     can_pause: bool = False  # a flush silences it at once, so a paused reply can resume from that point
     reports_playback: bool = False  # it says how far it has played
     carries_events: bool = False  # transcripts, captions and traces, as well as audio
+    transfers: bool = False  # it is a TelephoneLine that can, as is the next
+    sends_keys: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Reason:
 
 
 HUNG_UP = Reason("hung_up", "The assistant ended the call.")
+TRANSFERRED = Reason("transferred", "The call was passed on.")
 
 
 class AudioSink(Protocol):
@@ -37,6 +40,10 @@ class AudioSink(Protocol):
 
 class Transport(Protocol):
     """Only `hang_up` may wait, so that a slow caller holds up nothing else."""
+
+    @property
+    def name(self) -> str:
+        """For traces."""
 
     @property
     def capabilities(self) -> TransportCapabilities:
@@ -55,3 +62,11 @@ class Transport(Protocol):
 
     async def hang_up(self, reason: Reason | None) -> None:
         """Sends what is left and closes. There is no reason if the caller hung up first."""
+
+
+class TelephoneLine(Protocol):
+    """Each raises AntiphonError if the network refuses."""
+
+    async def transfer(self, target: str) -> None: ...
+
+    async def send_keys(self, keys: str) -> None: ...

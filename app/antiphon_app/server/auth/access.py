@@ -36,9 +36,12 @@ NEEDS_OF_PATH = {
     "/readyz": Needs.NOTHING,
     "/traces": Needs.OUR_SITE,  # an empty page, which asks for the key
     "/v1/realtime": Needs.KEY_OR_SECRET,
+    "/v1/realtime/calls": Needs.KEY_OR_SECRET,
 }
 NEEDS_OF_FOLDER = {
     "/static/": Needs.NOTHING,
+    "/v1/telnyx/": Needs.NOTHING,  # these two check the carrier's own signature
+    "/v1/twilio/": Needs.NOTHING,
     "/traces/recordings/": Needs.OUR_SITE,  # the route takes the key, or a cookie that the key got
 }
 

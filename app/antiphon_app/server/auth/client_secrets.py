@@ -38,19 +38,23 @@ class Sealer:
         )
         self._cipher = AESGCM(key)
 
-    def seal(self, grant: Grant) -> str:
+    def seal(self, grant: Grant, purpose: str = "") -> str:
+        """One that is sealed for a `purpose` opens for no other."""
         packed = zlib.compress(msgspec.json.encode(grant), 9)
         packed += bytes(-(NONCE_SIZE + len(packed) + TAG_SIZE) % BLOCK_SIZE)
         nonce = os.urandom(NONCE_SIZE)
-        return PREFIX + base64.urlsafe_b64encode(nonce + self._cipher.encrypt(nonce, packed, None)).decode()
+        return (
+            PREFIX
+            + base64.urlsafe_b64encode(nonce + self._cipher.encrypt(nonce, packed, purpose.encode())).decode()
+        )
 
-    def open(self, token: str) -> Grant | None:
+    def open(self, token: str, purpose: str = "") -> Grant | None:
         """None for anything that was not sealed with this key."""
         if not token.startswith(PREFIX):
             return None
         try:
             sealed = base64.b64decode(token.removeprefix(PREFIX), b"-_", validate=True)
-            packed = self._cipher.decrypt(sealed[:NONCE_SIZE], sealed[NONCE_SIZE:], None)
+            packed = self._cipher.decrypt(sealed[:NONCE_SIZE], sealed[NONCE_SIZE:], purpose.encode())
         except (ValueError, InvalidTag):
             return None
         return msgspec.json.decode(zlib.decompressobj().decompress(packed), type=Grant)

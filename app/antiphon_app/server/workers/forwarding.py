@@ -12,12 +12,17 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from yarl import URL
 
 from antiphon_app.server.bodies import LONGEST_BODY
-from antiphon_app.server.refusals import error_response
+from antiphon_app.server.refusals import WRONG_KEY, error_response
 from antiphon_app.server.sockets.connections import connection_of
 from antiphon_app.server.workers.board import Team
 
 _OF_ONE_HOP = ("connection", "content-length", "date", "expect", "server", "transfer-encoding", "upgrade")
 _GONE = error_response(503, "server_stopping", "The worker that had this has stopped. Try again.")
+# aiohttp drops the body of a refused handshake.
+_DENIALS = {
+    401: WRONG_KEY.response(),
+    404: error_response(404, "call_not_found", "There is no call with that id."),
+}
 
 
 def session_with(team: Team, number: int) -> aiohttp.ClientSession:
@@ -86,10 +91,8 @@ async def _relay_socket(session: aiohttp.ClientSession, scope: Scope, receive: R
             url, headers=headers, protocols=scope["subprotocols"], max_msg_size=0
         )
     except aiohttp.ClientError as error:
-        is_missing = isinstance(error, aiohttp.WSServerHandshakeError) and error.status == 404
-        await socket.send_denial_response(
-            error_response(404, "not_found", "No such call.") if is_missing else _GONE
-        )
+        status = error.status if isinstance(error, aiohttp.WSServerHandshakeError) else 0
+        await socket.send_denial_response(_DENIALS.get(status, _GONE))
         return
     await socket.accept(owner.protocol)
 

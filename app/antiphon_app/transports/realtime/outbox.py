@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +18,8 @@ FAREWELL_S = 10
 
 
 class Outbox:
-    def __init__(self, socket: WebSocket) -> None:
+    def __init__(self, socket: WebSocket, encode: Callable[[dict[str, Any]], str] | None = None) -> None:
+        self._encode = encode or encode_event
         self._socket = socket
         self._texts: deque[str] = deque()
         self._size = 0
@@ -32,7 +34,7 @@ class Outbox:
         if self._size > MOST_UNREAD:
             self._overflowed.set()
         if not self.has_overflowed:
-            self._texts.append(text := _encode(event))
+            self._texts.append(text := self._encode(event))
             self._size += len(text)
         self._added.notify()
 
@@ -52,7 +54,7 @@ class Outbox:
         if self.has_overflowed:
             self._texts.clear()
         if last_event:
-            self._texts.append(_encode(last_event))
+            self._texts.append(self._encode(last_event))
         with suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
             async with asyncio.timeout(FAREWELL_S):
                 await self._send_all()
@@ -64,7 +66,7 @@ class Outbox:
             self._size -= len(self._texts.popleft())
 
 
-def _encode(event: dict[str, Any]) -> str:
+def encode_event(event: dict[str, Any]) -> str:
     event = {"event_id": event_id(), **event}
     if event["type"] == "response.output_audio.delta":  # nearly all are; msgspec would refuse half an emoji
         return msgspec.json.encode(event).decode()

@@ -41,8 +41,13 @@ class RealtimeProtocol:
         preset: client.SessionFields | None,
         encoder: EventEncoder,
         send: Callable[[Json], None],
+        asked: client.SessionFields | None = None,
+        joins: bool = False,
     ) -> None:
-        """`preset` comes from a client secret. It sets up the call, and locks instructions and tools."""
+        """`preset` comes from a client secret. It sets up the call, and locks instructions and tools.
+
+        `asked` is a first update. A client that `joins` finds the call as another has set it up.
+        """
         self.audio_received_s = 0.0
         self._session = session
         self._settings = settings
@@ -52,7 +57,9 @@ class RealtimeProtocol:
         self._queue = RequestQueue(self._carry_out)
         if preset:
             encoder.hide_faults(session.id)
-        self._agree(SessionConfig.at_start(settings, session.engines, preset))
+        self._agreed = config = SessionConfig.at_start(settings, session.engines, preset)
+        if not joins:
+            self._agree(config.updated(asked) if asked else config)
         send(self._session_event("session.created"))
 
     async def receive(self, message: str | bytes) -> int:

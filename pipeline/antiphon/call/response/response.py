@@ -247,9 +247,10 @@ class Response:
         item = self.current
         if not (self._is_playing and item) or item.is_announced:
             return
+        line = self._context.output.capabilities
         if (
             item.has_words
-            or self._context.output.capabilities.can_pause
+            or (line.can_pause and line.reports_playback)
             or not self._context.generation.tools_for(self.options)
         ):
             item.is_announced = True

@@ -59,6 +59,13 @@ class Responses:
         return self._live if self._live and self._live.waits_for_tools else None
 
     @property
+    def is_speaking(self) -> bool:
+        """Whether the reply that has passed the gate has words that are still to be heard."""
+        return bool(
+            self._live and self._live is self._latest and self._live.current and self._live.current.has_words
+        )
+
+    @property
     def playing(self) -> SpokenItem | None:
         item = self._live.current if self._live else None
         return item if isinstance(item, SpokenItem) and item.is_announced else None

@@ -21,11 +21,11 @@ export class Call extends EventTarget {
   #owesReply = false;
 
   /** Call it within a user gesture. It rejects with a CallError; after a hang-up it goes on with the history. */
-  async start({ url = HOME, apiKey = "", microphone = "", speaker = "" } = {}) {
+  async start({ url = HOME, apiKey = "", microphone = "", speaker = "", transport = "websocket", iceServers = [] } = {}) {
     if (this.#link) return;
     const problem = (error) => this.#emit("problem", error);
     const audio = (this.#audio = new AudioDevices({
-      captured: (samples) => link.send("input_audio_buffer.append", { audio: encode(samples) }),
+      captured: (samples) => link.isWebRtc || link.send("input_audio_buffer.append", { audio: encode(samples) }),
       played: (report) => this.#played(report),
       problem,
     }));
@@ -42,7 +42,7 @@ export class Call extends EventTarget {
         this.hangUp();
         problem(error);
       },
-    }));
+    }, transport === "webrtc" ? () => ({ ...audio.streams(), iceServers }) : null));
     const isCurrent = () => link === this.#link;
     audio.mute(this.#muted);
     this.#enter("connecting");
@@ -98,6 +98,10 @@ export class Call extends EventTarget {
     return this.#state;
   }
 
+  get transport() {
+    return this.#link?.isOpen ? (this.#link.isWebRtc ? "webrtc" : "websocket") : null;
+  }
+
   get captions() {
     return this.#transcript.captions;
   }
@@ -135,6 +139,9 @@ export class Call extends EventTarget {
         break;
       case "response.output_audio.delta":
         if (reply) this.#audio.play(reply.id, decode(event.delta));
+        break;
+      case "response.output_audio_transcript.delta":
+        if (this.#reply && this.#link.isWebRtc) this.#reply.audible = true;
         break;
       case "antiphon.pause":
       case "antiphon.resume":

@@ -9,6 +9,8 @@ export class AudioDevices {
   #on;
   #meters;
   #source = null;
+  #outgoing = null; // for WebRTC, as is the next
+  #incoming = null;
   #muted = false;
   #requests = 0;
   #reports = new Set();
@@ -62,6 +64,22 @@ export class AudioDevices {
     this.#source = this.#context.createMediaStreamSource(stream);
     this.#source.connect(this.#node);
     this.#source.connect(this.#meters.input);
+    if (this.#outgoing) this.#source.connect(this.#outgoing);
+  }
+
+  /** A stream of whichever microphone is in use, and a way to play one on the chosen loudspeaker. */
+  streams() {
+    this.#outgoing ??= new MediaStreamAudioDestinationNode(this.#context, { channelCount: 1 });
+    this.#source?.connect(this.#outgoing);
+    const play = (stream) => {
+      this.#incoming?.node.disconnect();
+      // Chrome decodes a remote track only while an element has it.
+      const element = Object.assign(new Audio(), { srcObject: stream, muted: true, autoplay: true });
+      this.#incoming = { element, node: new MediaStreamAudioSourceNode(this.#context, { mediaStream: stream }) };
+      this.#incoming.node.connect(this.#context.destination);
+      this.#incoming.node.connect(this.#meters.output);
+    };
+    return { stream: this.#outgoing.stream, play };
   }
 
   async useSpeaker(deviceId) {

@@ -1,4 +1,5 @@
 import { CallError } from "./errors.js";
+import { PeerSocket } from "./peer-socket.js";
 
 const PATIENCE_MS = 5000;
 const RETRY_MS = [250, 500, 1000, 2000];
@@ -12,12 +13,15 @@ export class Link {
   #apiKey;
   #key = "";
   #on;
+  #media;
   #socket = null;
   #watch;
   #closed = false;
 
-  /** `on` has `opened()`, `event(event)`, `dropped()`, `waiting(error)` and `failed(error)`. */
-  constructor(url, apiKey, on) {
+  /** `on` has `opened()`, `event(event)`, `dropped()`, `waiting(error)` and `failed(error)`.
+   * With `media`, it tries WebRTC first. */
+  constructor(url, apiKey, on, media = null) {
+    this.#media = media;
     this.#url = new URL(url, location.href).href.replace(/^http/, "ws");
     this.#apiKey = apiKey;
     this.#on = on;
@@ -41,6 +45,10 @@ export class Link {
     return this.#socket?.readyState === WebSocket.OPEN;
   }
 
+  get isWebRtc() {
+    return this.#socket instanceof PeerSocket;
+  }
+
   send(type, fields) {
     if (this.isOpen) this.#socket.send(JSON.stringify({ type, ...fields }));
   }
@@ -61,9 +69,17 @@ export class Link {
     this.#key = encodeURIComponent(key).replaceAll("(", "%28").replaceAll(")", "%29");
   }
 
-  #connect() {
+  async #connect() {
+    if (this.#media && globalThis.RTCPeerConnection) {
+      if (await this.#until(new PeerSocket(this.#url, decodeURIComponent(this.#key), this.#media()))) return true;
+      if (this.#closed) return false;
+    }
     const protocols = this.#key ? ["realtime", `openai-insecure-api-key.${this.#key}`] : ["realtime"];
-    const socket = (this.#socket = new WebSocket(this.#url, protocols));
+    return this.#until(new WebSocket(this.#url, protocols));
+  }
+
+  #until(socket) {
+    this.#socket = socket;
     return new Promise((resolve) => {
       const timer = setTimeout(() => socket.close(), 2 * PATIENCE_MS);
       socket.addEventListener("close", () => resolve(false));

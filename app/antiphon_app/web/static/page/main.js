@@ -31,7 +31,8 @@ async function dial() {
   clearNotice();
   const { microphone, speaker } = chosenDevices();
   const apiKey = byId("key").value.trim();
-  await call.start({ apiKey, speaker, microphone: wantsMicrophone && microphone }).catch(report);
+  const transport = new URLSearchParams(location.search).get("transport") ?? "websocket";
+  await call.start({ apiKey, speaker, transport, microphone: wantsMicrophone && microphone }).catch(report);
 }
 
 async function openMicrophone() {

@@ -1,0 +1,1 @@
+"""Telephone calls that a carrier or a PBX streams to the server."""

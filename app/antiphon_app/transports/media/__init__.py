@@ -1,0 +1,1 @@
+"""What the transports that carry audio in packets have in common."""

@@ -1,0 +1,1 @@
+"""Telephone calls over SIP. It needs the `sip` extra."""

@@ -1,0 +1,1 @@
+"""Calls over WebRTC, as OpenAI has them. It needs the `webrtc` extra."""
