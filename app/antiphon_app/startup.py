@@ -84,6 +84,7 @@ async def start_runtime(
                 settings, engines, traces, program=Program(listeners=listeners), model=engines.llm
             )
             traces.observers += [runtime.metrics.observe, *observers]
+            traces.call_observers.append(runtime.metrics.observe_call)
             yield runtime
 
 

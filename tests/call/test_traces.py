@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import time
 import wave
 from contextlib import closing
@@ -87,7 +88,7 @@ async def test_the_metrics_match_the_delays_that_were_injected():
     assert {name: trace["metrics"][name] for name in expected} == pytest.approx(expected, abs=30)
     assert (trace["metrics"]["drafts_discarded"], trace["metrics"]["underruns"]) == (1, 0)
     assert trace["metrics"]["wasted_ms"] > 300
-    assert "first_text" in trace["over_budget"] and "endpoint" not in trace["over_budget"]
+    assert trace["first_audio_ms"] < 930 and trace["over_budget"] == []
     assert {"speech", "playback", "generation", "synthesis"} <= {span["name"] for span in trace["spans"]}
 
 
@@ -226,8 +227,8 @@ async def test_audio_is_stored_only_on_request_and_text_can_be_kept_out(tmp_path
         async with call(traces=store) as caller:
             await caller.say("What time is it?")
             await caller.settle()
-    (path,) = tmp_path.iterdir()
-    assert "noon" not in path.read_text() and "What" not in path.read_text()
+    turns, calls = sorted(path for path in tmp_path.rglob("*") if path.is_file())
+    assert calls.parent.name == "calls" and not re.search("noon|What", turns.read_text() + calls.read_text())
 
 
 def test_two_servers_rotate_their_own_files_and_delete_only_expired_ones(tmp_path):

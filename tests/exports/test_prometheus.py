@@ -1,7 +1,8 @@
 import asyncio
-import os
-import shutil
+import json
+import re
 import subprocess
+from pathlib import Path
 
 import aiohttp
 import numpy as np
@@ -10,8 +11,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from antiphon.errors import EngineError
 from antiphon_app.exports.prometheus import Scrape, TurnMetrics
-from tests.report.records import record, spoken_turn
+from tests.report.records import eventful_call, record, spoken_turn
 from tests.support.fakes import FakeAsr, FakeLlm, FakeTts
+from tests.support.programs import needed
 from tests.support.server import running_server
 from tests.support.voices import loudness_model
 
@@ -84,8 +86,7 @@ def test_labels_are_bounded():
 
 @pytest.mark.parametrize("ready", [True, False])
 def test_promtool_finds_nothing_wrong(ready):
-    if not (promtool := shutil.which("promtool")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs promtool, from Debian's prometheus")
+    promtool = needed("promtool")
     text = (
         scrape(record(llm=300), record(outcome="failed")) if ready else Scrape(None, 0, 4).as_text().decode()
     )
@@ -101,3 +102,32 @@ def test_a_greeting_is_a_turn_but_not_a_wait():
         2,
         1,
     )
+
+
+def test_a_whole_call_is_counted_as_the_report_counts_it():
+    found = samples(scrape(*eventful_call()))
+    assert (found["antiphon_cut_ins_total",], found["antiphon_interrupted_before_heard_total",]) == (1, 0)
+    assert (found["antiphon_dead_air_seconds_count",], found["antiphon_over_budget_total", "tool"]) == (1, 1)
+
+
+def test_the_dashboard_asks_only_for_series_and_labels_that_exist(tmp_path):
+    metrics = TurnMetrics()
+    for each in eventful_call():
+        metrics.observe(each)
+    metrics.observe_call({"transport": "sip", "reason": "hung_up", "loss": 0.02, "jitter_ms": 4})
+    labels = {
+        s.name: set(s.labels)
+        for family in Scrape(metrics, 0, 4, {"server_busy": 1}).collect()
+        for s in family.samples
+    }
+    panels = json.loads((Path(__file__).parents[2] / "configs/deploy/grafana.json").read_text())["panels"]
+    targets = [target for panel in panels for target in panel["targets"]]
+    for target in targets:
+        first, *others = re.findall(r"antiphon_\w+", target["expr"])
+        used = re.findall(r"by \((.*?)\)", target["expr"]) + re.findall(r"{(\w+)[=}]", str(target))
+        assert set(re.findall(r"\w+", " ".join(used))) <= labels[first] and set(others) <= labels.keys()
+    rules = [
+        {"record": "query", "expr": target["expr"].replace("$__rate_interval", "5m")} for target in targets
+    ]
+    (tmp_path / "rules.json").write_text(json.dumps({"groups": [{"name": "all", "rules": rules}]}))
+    subprocess.run([needed("promtool"), "check", "rules", "--lint=none", tmp_path / "rules.json"], check=True)

@@ -1,16 +1,22 @@
 import pytest
 
-from antiphon.trace.what_if import Scale, SetTo, predict
-from tests.report.records import record, span, spoken_turn
-from tests.support.fakes import FakeAsr, FakeLlm, FakeTts
+from antiphon.trace.what_if import Scale, SetTo
+from antiphon_app.report.forecast import changed
+from antiphon_app.report.turns import as_turn
+from tests.report.records import BOOK, record, span, spoken_turn
+from tests.support.fakes import FakeAsr, FakeLlm, FakeTools, FakeTts
 
 FRAME_MS = 32  # the endpointer decides once a frame
 
 
-async def run(wait=600, asr=0.2, llm=0.5, per_token=0.04, tts=0.2, speculate="true"):
+def predict(record, change):
+    return changed(as_turn(record), change).stages
+
+
+async def run(wait=600, asr=0.2, llm=0.5, per_token=0.04, tts=0.2, speculate="true", tool=None):
     settings = (f"turn.min_wait_ms={wait}", f"turn.max_wait_ms={wait}", f"turn.speculate={speculate}")
-    model = FakeLlm(first_token=llm, per_token=per_token)
-    return await spoken_turn(*settings, asr=FakeAsr(asr), llm=model, tts=FakeTts(tts))
+    model = FakeLlm(*([[BOOK], "It is booked."] if tool else []), first_token=llm, per_token=per_token)
+    return await spoken_turn(*settings, asr=FakeAsr(asr), llm=model, tts=FakeTts(tts), tools=FakeTools(tool))
 
 
 @pytest.mark.virtual
@@ -26,6 +32,9 @@ async def run(wait=600, asr=0.2, llm=0.5, per_token=0.04, tts=0.2, speculate="tr
         ({}, {"asr": Scale(4)}, {"asr": 0.8}),
         ({"asr": 0.9}, {"asr": SetTo(100)}, {"asr": 0.1}),
         ({"asr": 0.9}, {"endpoint": SetTo(200)}, {"wait": 200}),
+        ({"tool": 2}, {"tool": Scale(0.5)}, {"tool": 1}),
+        ({"tool": 2, "wait": 1000}, {"llm": Scale(0.5)}, {"llm": 0.25, "per_token": 0.02}),
+        ({"tool": 2, "wait": 1000}, {"endpoint": SetTo(200)}, {"wait": 200}),
         ({"wait": 1000}, {"llm": Scale(0.1)}, {"llm": 0.05, "per_token": 0.004}),
         ({"wait": 2000}, {"tts": Scale(0.5)}, {"tts": 0.1}),
         ({"wait": 2000}, {"endpoint": SetTo(200), "tts": SetTo(50)}, {"wait": 200, "tts": 0.05}),
@@ -92,3 +101,16 @@ def test_without_spans_nothing_is_taken_to_be_hidden():
     change = {"llm": Scale(0.5), "endpoint": SetTo(200)}
     assert predict(turn, change) == {"endpoint": 200, "llm": 150, "chunk": 50}
     assert predict(record(outcome="failed"), change) == {}
+
+
+def test_queueing_that_was_hidden_is_waited_for_once_it_is_uncovered():
+    spans = [
+        span("pause", 0, 50),
+        span("endpoint", 0, 900),
+        span("asr", 50, 150),
+        span("llm", 150, 500, queued_ms=300),
+    ]
+    spans += [span("chunk", 500, 512), span("tts", 512, 600), span("playout", 900, 900)]
+    turn = record(endpoint=900, queue=0, asr=0, llm=0, fields={"spans": spans, "endpoint": {"wait_ms": 900}})
+    predicted = predict(turn, {"endpoint": SetTo(200)})
+    assert (sum(predicted.values()), predicted["queue"]) == (600, 300)

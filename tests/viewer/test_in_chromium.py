@@ -1,10 +1,14 @@
+import asyncio
+import json
 import re
+import tomllib
 
 import numpy as np
 import pytest
+from yarl import URL
 
-from antiphon.trace.what_if import Scale, SetTo, predict
 from antiphon_app.viewer import page as export
+from tests.report.records import eventful_call, save, traces
 from tests.viewer.records import BUDGET, append, bare, recorded, session_records, timed
 from tests.viewer.serving import serving
 from tests.web.chromium import browsing, expect, until
@@ -16,7 +20,7 @@ MARKUP = """</script><img src=x onerror="document.title='run'"><!--"""
 
 @pytest.fixture(scope="module")
 def real():
-    return session_records()
+    return [*session_records(), *eventful_call()]
 
 
 async def open_saved(page, records, folder):
@@ -41,7 +45,9 @@ async def test_a_saved_turn_shows_why_it_was_slow_without_the_network(real, tmp_
         requests = []
         page.on("request", lambda request: requests.append(request.url))
         await open_saved(page, real[:1], tmp_path)
-        await expect(page.locator("#verdict")).to_contain_text("450 ms transcribing: 300 ms over its budget")
+        await expect(page.locator("#verdict")).to_contain_text(
+            re.compile(r"450 ms transcribing: \d+ ms over budget")
+        )
         await expect(page.locator("#advice")).to_contain_text("Fix asr first")
         await expect(page.locator("#words")).to_contain_text(real[0]["endpoint"]["why"])
         await expect(page.locator("#moments .estimated")).to_have_text("first audio (estimated)")
@@ -53,11 +59,14 @@ async def test_a_saved_turn_shows_why_it_was_slow_without_the_network(real, tmp_
 
         await open_saved(page, newest_first(real), tmp_path)
         for record in real:
+            await expect(page.locator("#identity")).to_contain_text(
+                f"Turn {record['turn']} of {record['call_id']}"
+            )
             drawn, waited = await page.evaluate("""() => {
                 const width = (element) => parseFloat(element.style.width);
                 const bars = [...document.querySelectorAll("#lanes .critical")];
                 const pairs = bars.map((bar) => [bar.closest(".lane").dataset.stage, width(bar)]);
-                return [pairs, width(document.querySelector(".waited"))];
+                return [pairs, width(document.querySelector(".waited") ?? document.body)];
             }""")
             for stage, ms in record["stages"].items():
                 share = sum(width for name, width in drawn if name == stage) / waited
@@ -65,40 +74,117 @@ async def test_a_saved_turn_shows_why_it_was_slow_without_the_network(real, tmp_
             await page.get_by_role("listbox").press("ArrowDown")
 
 
-async def test_the_sliders_agree_with_the_reports_prediction(real, tmp_path):
-    with_tool = real[0] | {"stages": real[0]["stages"] | {"tool": 400}}
-    with_tool["first_audio_ms"] += 400
-    records = [*real, with_tool, bare(endpoint=300, queue=80, llm=200, chunk=90, tool=70)]
+@pytest.mark.parametrize("is_live", [False, True])
+async def test_the_page_and_the_command_agree_on_real_calls(real, tmp_path, capsys, is_live):
+    path = save(tmp_path / "a.jsonl", [*real, bare(endpoint=300, queue=80, llm=200, chunk=90, tool=70)])
     moves = [
-        {"llm": Scale(0.5)},
-        {"asr": Scale(0.25)},
-        {"tts": Scale(4), "queue": Scale(0.5)},
-        {"endpoint": SetTo(50)},
-        {"endpoint": SetTo(1000), "network": Scale(2)},
-        {
-            "endpoint": SetTo(200),
-            "asr": Scale(2),
-            "llm": Scale(0.25),
-            "playout": Scale(2),
-            "tool": Scale(0.5),
-        },
+        {"llm": 4},
+        {"asr": 0.25},
+        {"tts": 4, "queue": 0.5},
+        {"endpoint": 200},
+        {"endpoint": 1000, "network": 2},
+        {"endpoint": 200, "asr": 2, "llm": 0.25, "playout": 2, "tool": 0.5},
     ]
-    async with browsing(viewport={"width": 1300, "height": 1300}) as page:
-        await open_saved(page, newest_first(records), tmp_path)
-        waits = [record["first_audio_ms"] for record in records]
-        shown = numbers(await page.locator("#percentiles dd").all_inner_texts())
-        assert shown == pytest.approx(np.percentile(waits, [50, 95, 99]), abs=1)
-        for change in moves:
-            for stage, how in change.items():
-                position = how.ms if isinstance(how, SetTo) else np.log2(how.factor)
-                await page.locator(f"#sliders [name={stage}]").fill(f"{position:g}")
-            expected = [sum(predict(record, change).values()) for record in records]
-            shown = numbers(await page.locator("#rows .predicted").all_inner_texts())
-            assert shown == pytest.approx(expected, abs=1), change
+
+    def command(*options):
+        return json.loads(traces(capsys, path, "--json", *options)[1])
+
+    def points(figures):
+        return pytest.approx([figures[point] for point in ("p50", "p95", "p99")], abs=1)
+
+    async with serving(tmp_path) as url, browsing() as page:
+        report = command("--html", tmp_path / "a.html")
+        await page.goto(url if is_live else (tmp_path / "a.html").as_uri())
+        await expect(page.locator("#advice")).to_contain_text(report["fix_first"]["sentence"])
+        assert numbers(await page.locator("#percentiles dd").all_inner_texts()) == points(
+            report["first_audio_ms"]
+        )
+        for line in ("endpoint", "asr", "first_text", "tool", "tts"):
+            cells = page.locator(f"#spreads [data-stage={line}] td")
+            assert numbers((await cells.all_inner_texts())[1:4]) == points(report["stages"][line])
+            assert ("over" in (await cells.nth(2).get_attribute("class") or "")) == (
+                line in report["over_budget"]
+            )
+        for move in moves:
+            for stage, amount in move.items():
+                await page.locator(f"#sliders [name={stage}]").fill(
+                    f"{amount if stage == 'endpoint' else np.log2(amount):g}"
+                )
+            change = ",".join(
+                f"{stage}={n}ms" if stage == "endpoint" else f"{stage}={1 / n}x" for stage, n in move.items()
+            )
             shown = numbers(await page.locator("#percentiles .predicted").all_inner_texts())
-            assert shown == pytest.approx(np.percentile(expected, [50, 95, 99]), abs=1)
+            assert shown == points(command("--what-if", change)["after"]["first_audio_ms"]), change
             await page.get_by_role("button", name="Reset").click()
         await expect(page.locator(".predicted")).to_have_count(0)
+        await page.get_by_label("Outcome").select_option("completed")
+        if is_live:
+            await expect(page.locator("#advice")).to_contain_text(
+                command("--outcome=completed")["fix_first"]["sentence"]
+            )
+
+
+async def test_a_call_is_found_linked_to_and_saved(tmp_path):
+    async with serving(tmp_path) as url, browsing(viewport={"width": 360, "height": 640}) as page:
+        turns = await asyncio.to_thread(eventful_call, tmp_path)
+        append(tmp_path / "a.jsonl", timed(1) | {"time": "2100-01-01T00:00:00+00:00"})
+        await page.goto(url)
+        await page.get_by_label("Calls", exact=True).first.check()
+        await expect(rows(page).first).to_contain_text(
+            re.compile("8 turns, loopback.*1 failure · 1 cut-in.*dead air")
+        )
+        await rows(page).first.click()
+        await expect(page.locator("#call-verdict")).to_be_in_viewport()
+        await expect(page.locator("#call-verdict")).to_contain_text("It ended because the caller hung up.")
+        kinds = await page.locator(".call-lane a").evaluate_all(
+            "(marks) => marks.map((mark) => mark.dataset.kind)"
+        )
+        assert {"speech", "playback", "tool", "dead_air", "cut_in", "interrupted", "failed", "typed"} <= set(
+            kinds
+        )
+        assert await page.evaluate("document.documentElement.scrollWidth") <= 360
+
+        await page.get_by_role("link", name="Turn 3", exact=True).press("Enter")
+        await expect(page.locator("#verdict")).to_contain_text("3,000 ms waiting for the tool book")
+        await page.locator("#sliders [name=tool]").fill("-1")
+        await page.get_by_role("searchbox").fill("loopback")
+        await rows(page).last.click()
+        await page.reload()
+        await expect(page.locator("#identity")).to_contain_text("Turn 1 of")
+        await expect(page.locator("#moments")).to_contain_text("greeting is due")
+        await expect(page.get_by_role("searchbox")).to_have_value("loopback")
+        await expect(page.locator("#sliders .moved")).to_contain_text("2× faster")
+        await page.get_by_role("searchbox").fill("failed")
+        await expect(page.locator("#verdict")).to_have_text("Only the apology was heard.")
+
+        saved = {}
+        for form in ("page", "scenario"):
+            async with page.expect_download() as download:
+                await page.get_by_role("button", name=f"Save as a {form}").click()
+            saved[form] = (await (await download.value).path()).read_text()
+    assert tomllib.loads(saved["scenario"])["turns"] == [{"speak": turns[6]["transcript"], "calls": "none"}]
+    assert "it broke" in saved["page"] and "comedy" not in saved["page"]
+
+
+async def test_a_server_that_hangs_is_said_to_be_stale_and_a_new_budget_is_taken_up(tmp_path):
+    append(tmp_path / "a.jsonl", timed(1, llm=700) | {"source": "request"})
+    async with browsing() as page:
+        async with serving(tmp_path) as url:
+            await page.goto(url)
+            await expect(page.locator("#verdict")).to_contain_text("450 ms over budget")
+            append(tmp_path / "a.jsonl", timed(2, endpoint=640) | {"endpoint": {"wait_ms": 640}})
+            await expect(page.locator("#sliders [name=endpoint]")).to_have_value("640")
+            await rows(page).last.hover()
+            await page.mouse.down()
+            append(tmp_path / "a.jsonl", timed(3))
+            await expect(rows(page)).to_have_count(3)
+            await page.mouse.up()
+            await expect(page.locator("#identity")).to_contain_text("Turn 1 of")
+            await page.route("**/traces/rows", lambda route: None)
+            await expect(page.locator("#source")).to_contain_text("Stale since")
+        async with serving(tmp_path, f"server.port={URL(url).port}", "budget.first_text_ms=800"):
+            await page.unroute_all()
+            await expect(page.locator("#verdict")).to_contain_text("within budget")
 
 
 async def test_odd_records_are_shown_as_text_and_fit_a_phone(real, tmp_path):
@@ -122,11 +208,15 @@ async def test_odd_records_are_shown_as_text_and_fit_a_phone(real, tmp_path):
         await page.get_by_role("listbox").press("Home")
         seen = ""
         for _ in records:
-            seen += await page.locator("#turn").inner_text()
+            seen += await page.locator("#detail").inner_text()
             assert await page.evaluate("document.documentElement.scrollWidth") <= 360
             await page.keyboard.press("ArrowDown")
+        await page.get_by_label("Calls", exact=True).first.check()
+        for _ in range(3):
+            seen += await page.locator("#detail").inner_text()
+            await page.get_by_role("listbox").press("ArrowDown")
         assert seen.count(MARKUP) >= 8
-        assert "Nothing was heard: failed." in seen
+        assert "Nothing was heard." in seen
         assert not re.search(r"NaN|undefined|\[object", seen + await page.locator("main").inner_text())
         assert (await page.locator("img").count(), await page.title()) == (0, "Antiphon traces")
 
@@ -153,15 +243,15 @@ async def test_ten_thousand_turns_are_filtered_and_walked_by_keyboard(tmp_path):
         await expect(page.locator("#identity")).to_contain_text("Turn 5000 of")
 
 
-async def plays_in_step(page):
-    """The turn's zero lies two seconds into the recording, and its first audio 300 ms later."""
+async def plays_in_step(page, zero_s):
+    """The turn's first audio comes 300 ms after its zero."""
     await expect(page.get_by_role("button", name="Play")).to_be_visible()
     await page.locator("#waterfall").scroll_into_view_if_needed()
     waited = await page.locator(".waited").bounding_box()
     middle = waited["x"] + waited["width"] / 2
     await page.mouse.click(middle, waited["y"] + 5)
     assert await page.evaluate("document.querySelector('audio').currentTime") == pytest.approx(
-        2.15, abs=0.005
+        zero_s + 0.15, abs=0.005
     )
     playhead = page.get_by_role("slider", name="Position")
     assert (await playhead.bounding_box())["x"] == pytest.approx(middle, abs=4)
@@ -176,7 +266,7 @@ async def test_a_saved_recording_plays_in_step(tmp_path):
     lost = timed(1) | {"recording": {"file": "recordings/lost.wav", "zero_ms": 0}}
     async with browsing() as page:
         await open_saved(page, [lost, recorded(timed(2), tmp_path, seconds=30)], tmp_path)
-        await plays_in_step(page)
+        await plays_in_step(page, 0.3)
         await rows(page).last.click()
         await expect(page.locator("#no-sound")).to_contain_text("missing, or beyond this file's 50 MB")
         await expect(page.get_by_role("button", name="Play")).to_be_hidden()
@@ -195,7 +285,7 @@ async def test_the_live_page_takes_the_key_and_follows_a_call_under_a_prefix(tmp
 
         append(tmp_path / "a.jsonl", recorded(timed(1, asr=300), tmp_path, seconds=30))
         await expect(page.locator("#advice")).to_contain_text("Fix asr first")
-        await plays_in_step(page)
+        await plays_in_step(page, 2)
         append(tmp_path / "b.jsonl", b"torn\n", timed(2))
         await expect(rows(page)).to_have_count(2)
         await expect(page.locator("#source")).to_have_text("Live · 1 line skipped")

@@ -16,7 +16,8 @@ async def fetch(url, body=None, headers=None):
 
 async def test_the_page_is_public_and_everything_in_it_needs_the_key(tmp_path):
     append(tmp_path / "a.jsonl", recorded(bare(), tmp_path))
-    guarded = {"turns": b"{}", "advice": line(bare()), "recordings/call_a.wav": None}
+    guarded = {"turns": b"{}", "advice": line(bare()), "rows": b"{}", "summary": b"[]"}
+    guarded |= {"call": line({"call": "call_a", "files": ["a.jsonl"]}), "recordings/call_a.wav": None}
     async with serving(tmp_path, "server.api_key=sesame") as url:
         page = await fetch(url)
         assert "call_a" not in await page.text()
@@ -31,7 +32,7 @@ async def test_the_page_is_public_and_everything_in_it_needs_the_key(tmp_path):
         cookie = {"Cookie": (await fetch(f"{url}/turns", b"{}", KEY)).headers["Set-Cookie"].split(";")[0]}
         assert "sesame" not in cookie["Cookie"]
         statuses = [(await fetch(f"{url}/{path}", body, cookie)).status for path, body in guarded.items()]
-        assert statuses == [401, 401, 200]
+        assert statuses == [401] * 5 + [200]
 
 
 async def test_recordings_come_in_ranges_and_only_from_their_folder(tmp_path):

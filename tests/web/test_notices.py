@@ -1,5 +1,7 @@
 """When a call cannot be made, the page says what happened and what to do."""
 
+import asyncio
+
 import pytest
 
 from tests.support.server import running_server
@@ -85,3 +87,58 @@ async def test_a_server_that_stays_down_ends_the_call_and_keeps_the_conversation
         await page.get_by_role("button", name="Try again").click()
         await expect(page.get_by_role("alert")).to_contain_text("The server is not answering")
         await expect(page.get_by_role("log")).to_contain_text("It is noon.")
+
+
+async def test_a_page_that_is_not_secure_can_still_be_typed_into():
+    async with running_server(f"server.allowed_hosts={INSECURE_HOST}") as server, browsing() as page:
+        await page.goto(f"http://{INSECURE_HOST}:{server.port}")
+        await expect(page.locator("#tls-command")).to_contain_text("server.api_key")
+        await type_in(page, "What time is it?")
+        await expect(page.locator(".assistant .settled")).to_have_text("It is noon.")
+
+
+async def test_a_second_enter_or_click_does_not_undo_the_first():
+    async with running_server("server.api_key=sesame") as server, browsing() as page:
+        await page.goto(server.http_url)
+        await type_in(page, "What time is it?")
+        await page.get_by_label("API key").fill("wrong")
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_role("alert")).to_contain_text("That key was refused")
+        await page.keyboard.type("sesame\n\n")  # over the refused key, which is selected
+        await expect(page.locator(".assistant .settled")).to_have_text("It is noon.")
+        await expect(page.get_by_role("button", name="Turn the microphone on")).to_be_visible()
+        await page.get_by_role("button", name="Hang up").dblclick()
+        await expect(page.locator("#state")).to_have_text("Ready")
+        await expect(page.get_by_role("log")).to_contain_text("It is noon.")
+
+
+async def test_a_question_outlives_a_restart_and_a_full_server_is_called_busy():
+    async with browsing() as page:
+        async with running_server() as first:
+            first.engines.chat = lambda _: asyncio.sleep(60)
+            await page.goto(first.http_url)
+            await type_in(page, "What time is it?")
+            await expect(page.locator("#state")).to_have_text("Thinking")
+            await page.context.set_offline(True)
+        await expect(page.locator("#hint")).to_contain_text("Nobody can hear you")
+        async with running_server(f"server.port={first.port}") as second:
+            second.admission.calls = second.admission.max_calls
+            await page.context.set_offline(False)
+            await expect(page.get_by_role("alert")).to_contain_text("The server is busy")
+            second.admission.calls = 0
+            await expect(page.locator(".assistant .settled").last).to_have_text("It is noon.")
+            await expect(page.locator("#notice")).to_be_hidden()
+
+
+@pytest.mark.parametrize(("width", "height"), [(390, 450), (320, 568)])
+async def test_a_small_screen_keeps_room_for_the_conversation_beside_a_notice(width, height):
+    async with (
+        running_server() as server,
+        browsing(allowed=False, viewport={"width": width, "height": height}) as page,
+    ):
+        await call(page, server.http_url)
+        await type_in(page, "What time is it?")
+        await expect(page.locator(".assistant .settled")).to_have_text("It is noon.")
+        await expect(page.locator("#notice")).to_be_visible()
+        assert await page.evaluate("document.documentElement.scrollWidth") <= width
+        assert (await page.get_by_role("log").bounding_box())["height"] > 120

@@ -15,13 +15,14 @@ from antiphon.trace.record import Record
 from antiphon_app.evals.from_recording import write_scenario
 from antiphon_app.replay.recording import Recording, find_journal, read_recording
 from antiphon_app.replay.rerun import Redecided, redecide, rehear, side_by_side
+from antiphon_app.report.turns import as_turn
 from antiphon_app.startup import start_runtime
 
 
 def run(args: Namespace, settings: Settings) -> int:
     recording = read_recording(find_journal(args.recording, settings.traces.dir.expanduser()))
     if args.scenario:
-        turns = write_scenario(recording, args.scenario)
+        turns = write_scenario(list(map(as_turn, recording.traces)), recording.microphone, args.scenario)
         print(f"Wrote {turns} turns. Edit what they expect, and then: antiphon eval {args.scenario}")
         return 0
     if args.audio or any(not given.startswith(("traces.", "log.")) for given in args.set):

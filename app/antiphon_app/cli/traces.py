@@ -5,18 +5,26 @@ import os
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 
+import msgspec
 from rich.console import Group, RenderableType
 
 from antiphon.errors import AntiphonError, ConfigError
 from antiphon.settings import Settings
 from antiphon.trace.budget import budget_lines
 from antiphon.trace.record import Record
+from antiphon_app.evals.from_recording import write_scenario
 from antiphon_app.exports.chrome import write_chrome_trace
+from antiphon_app.replay.recording import SUFFIX, Recording
 from antiphon_app.report.advice import advise
+from antiphon_app.report.bounds import breaches, parse_bounds
+from antiphon_app.report.call_timeline import call_timeline
+from antiphon_app.report.call_views import call_list, call_view
+from antiphon_app.report.calls import read_ends, worst_first
 from antiphon_app.report.comparison import changed_setup, comparison, is_real, prediction
 from antiphon_app.report.filters import Filter, find_turn, parse_moment
 from antiphon_app.report.following import Follower
@@ -27,14 +35,18 @@ from antiphon_app.report.style import counted, open_console, plain
 from antiphon_app.report.summary import Summary, summarise
 from antiphon_app.report.turns import TracedTurn, as_turn, read_turns
 from antiphon_app.report.waterfall import waterfall
+from antiphon_app.viewer.recordings import find_recording
 
-MOST_WARNINGS = 10
+MOST_WARNINGS, MOST_TURNS, MOST_CALLS = 10, 5, 20
 POLL_S = 0.25
 
 
 def run(args: Namespace, settings: Settings) -> int:
-    if (args.follow or args.turn) and (args.check or args.html or args.chrome):
-        raise ConfigError("--check, --html and --chrome are about a whole run; leave out --follow and --turn")
+    checks = args.check or args.bound
+    if args.follow and (checks or args.html or args.chrome or args.scenario):
+        raise ConfigError("--check and the exports are about turns that are over; leave out --follow")
+    if args.turn and checks:
+        raise ConfigError("--check is about a whole run; leave out --turn")
     command = TracesCommand(args, settings)
     try:
         if args.follow:
@@ -52,6 +64,8 @@ class TracesCommand:
         self._budget = budget_lines(settings.budget)
         self._percentile = f"p{args.percentile}"
         self._console = open_console()
+        self._folder = self._path if self._path.is_dir() else self._path.parent
+        self._bounds = parse_bounds(args.bound)
         self._skipped = 0
         self._filter = Filter(
             call=args.call,
@@ -69,20 +83,37 @@ class TracesCommand:
             self._compare(self._summarise(self._args.compare), summary)
         elif self._args.what_if:
             self._predict(summary)
+        elif self._args.calls:
+            calls = worst_first(self._turns_again(), self._budget, self._folder)
+            self._print(
+                {"calls": msgspec.to_builtins(calls)}, call_list(calls, self._args.slowest or MOST_CALLS)
+            )
         else:
-            advice = advise(summary, self._percentile)
-            extra = {"fix_first": advice and asdict(advice), "skipped_lines": self._skipped}
-            self._print(self._json(summary) | extra, overview(summary, advice, self._budget, self._console))
-        self._export()
-        if self._args.check:
+            self._report(summary)
+        self._export(self._records)
+        if self._args.check or self._bounds:
             self._check(summary)
         return 0
 
     def show_turn(self) -> int:
         turn = find_turn(self._turns(self._path), self._args.turn)
-        whole = (record for record in self._records() if as_turn(record).id == turn.id)
-        self._print(self._args.json and next(whole), waterfall(turn, self._budget, self._console))
+
+        def whole() -> Iterator[Record]:
+            return islice((record for record in self._records() if as_turn(record).id == turn.id), 1)
+
+        self._print(self._args.json and next(whole()), waterfall(turn, self._budget, self._console))
+        self._export(whole)
         return 0
+
+    def _report(self, summary: Summary) -> None:
+        advice = advise(summary, self._percentile, self._budget)
+        data = self._json(summary) | {"fix_first": advice and asdict(advice), "skipped_lines": self._skipped}
+        view = list(overview(summary, advice, self._budget, self._console))
+        if self._args.call and summary.calls == 1:
+            turns = list(self._turns_again())
+            call = call_timeline(turns, read_ends(self._folder, [turns[0].call_id]).get(turns[0].call_id))
+            data["call"], view = asdict(call), [*call_view(call, self._console), "", *view]
+        self._print(data, view)
 
     def follow(self) -> int:
         follower = Follower(self._path, _say)
@@ -112,29 +143,36 @@ class TracesCommand:
     def _check(self, summary: Summary) -> None:
         if not summary.heard:
             raise AntiphonError("no reply was heard, so the budget cannot be checked; see the outcomes above")
-        point, lines = self._percentile, summary.stages
-        if over := summary.over_budget(point):
-            overruns = (f"{n} {lines[n].waited[point]:,.1f} ms against {lines[n].limit_ms:g}" for n in over)
-            raise AntiphonError(f"over budget at {point}: {', '.join(overruns)}")
+        if over := list(breaches(summary, self._percentile, self._bounds)):
+            raise AntiphonError(f"over budget at {self._percentile}: {', '.join(over)}")
 
-    def _export(self) -> None:
-        for target in filter(None, (self._args.html, self._args.chrome)):
+    def _export(self, records: Callable[[], Iterator[Record]]) -> None:
+        for target in filter(None, (self._args.html, self._args.chrome, self._args.scenario)):
             if target.exists() and any(target.samefile(file) for file in trace_files(self._path)):
                 raise ConfigError(f"{target} holds the traces; write to another file")
             try:
                 if target is self._args.html:
                     from antiphon_app.viewer.page import write_page
 
-                    folder = self._path if self._path.is_dir() else self._path.parent
-                    write_page(self._records(), target, folder, self._budget)
+                    write_page(records(), target, self._folder, self._budget)
+                elif target is self._args.chrome:
+                    write_chrome_trace(map(as_turn, records()), target)
                 else:
-                    write_chrome_trace(map(as_turn, self._records()), target)
+                    self._write_scenario(sorted(map(as_turn, records()), key=lambda turn: turn.turn), target)
             except OSError as error:
                 raise ConfigError(f"cannot write {target} ({error.strerror}); choose another file") from None
             _say(f"wrote {target}")
 
+    def _write_scenario(self, turns: list[TracedTurn], target: Path) -> None:
+        if len({turn.call_id for turn in turns}) > 1:
+            raise ConfigError("a scenario is one call; choose it with --call or --turn")
+        wav = (place := turns[0].recording) and find_recording(self._folder, place.file)
+        write_scenario(turns, Recording(wav.with_suffix(SUFFIX)).microphone if wav else None, target)
+
     def _summarise(self, path: Path) -> Summary:
-        return summarise(self._turns(path), self._budget, self._args.slowest)
+        return summarise(
+            self._turns(path), self._budget, MOST_TURNS if self._args.slowest is None else self._args.slowest
+        )
 
     def _turns(self, path: Path) -> Iterator[TracedTurn]:
         read = kept = 0
@@ -151,6 +189,9 @@ class TracesCommand:
             raise AntiphonError(f"no traces in {path}; make some with `antiphon ask`, or name another path")
         if not kept:
             raise AntiphonError(f"the filters leave none of {counted(read, 'turn')} in {path}; loosen them")
+
+    def _turns_again(self) -> Iterator[TracedTurn]:
+        return filter(self._filter.accepts, read_turns(self._path, lambda _: None))
 
     def _records(self) -> Iterator[Record]:
         """A second reading, so whatever is wrong with the files has been said."""

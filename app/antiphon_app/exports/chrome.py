@@ -6,8 +6,9 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from antiphon.trace.spans import TracedSpan
 from antiphon_app.output_files import replacing
-from antiphon_app.report.turns import TracedSpan, TracedTurn
+from antiphon_app.report.turns import TracedTurn
 
 Event = dict[str, object]
 

@@ -11,13 +11,15 @@ from prometheus_client.registry import Collector
 from antiphon.dialog.machines import Outcome
 from antiphon.settings import BudgetSettings
 from antiphon.trace.budget import budget_lines
-from antiphon.trace.critical_path import STAGES
+from antiphon.trace.graph import STAGES
 from antiphon.trace.record import Record
-from antiphon.trace.what_if import is_number
+from antiphon.trace.spans import is_number
 from antiphon_app.report.turns import TracedTurn, as_turn
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.15, 0.18, 0.25, 0.3, 0.4, 0.5, 0.65, 0.8, 0.93, 1.13, 1.5, 2, 3, 5, 10)
+JITTERS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
+LOSSES = (0.001, 0.005, 0.01, 0.03, 0.05, 0.1, 0.2)
 OUTCOMES = tuple(str(outcome) for outcome in Outcome if outcome is not Outcome.DISCARDED)
 ENGINES = ("asr", "llm", "tts")
 ENGINE_OF_SPAN = {"asr": "asr", "llm": "llm", "generation": "llm", "tts": "tts", "synthesis": "tts"}
@@ -28,9 +30,11 @@ class TurnMetrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
 
-        def histogram(name: str, summary: str, *labels: str) -> Histogram:
+        def histogram(
+            name: str, summary: str, *labels: str, buckets: tuple[float, ...] = BUCKETS
+        ) -> Histogram:
             return Histogram(
-                f"antiphon_{name}_seconds", summary, labels, buckets=BUCKETS, registry=self.registry
+                f"antiphon_{name}_seconds", summary, labels, buckets=buckets, registry=self.registry
             )
 
         def counter(name: str, summary: str, **labels: tuple[str, ...]) -> Counter:
@@ -50,10 +54,26 @@ class TurnMetrics:
         self._turns = counter("turns", "Turns, by how they ended.", outcome=OUTCOMES)
         self._errors = counter("errors", "Errors, by the engine at work.", engine=(*ENGINES, "other"))
         self._fallbacks = counter("fallbacks", "Turns that a fallback engine worked on.", engine=ENGINES)
-        lines = tuple(budget_lines(BudgetSettings()))
+        lines = (*budget_lines(BudgetSettings()), "tool")
         self._overruns = counter("over_budget", "Turns that overran a line of the budget.", line=lines)
         self._underruns = counter("underruns", "Times that a reply ran dry.", side=("server", "client"))
-        self._cut_in = counter("interrupted_before_heard", "Replies that the user spoke before.")
+        self._unheard = counter("interrupted_before_heard", "Replies that the user spoke before.")
+        self._cut_ins = counter("cut_ins", "Replies that were heard before the user had finished.")
+        self._dead_air = histogram("dead_air", "Long silences within a reply, in each turn that had any.")
+        self._calls = counter("calls", "Calls that have ended.", transport=(), reason=())
+        self._jitter = histogram(
+            "jitter", "A call's mean change in delay between packets.", "transport", buckets=JITTERS
+        )
+        summary = "The share of a call's packets that never came."
+        self._loss = Histogram(
+            "antiphon_packet_loss_ratio", summary, ["transport"], buckets=LOSSES, registry=self.registry
+        )
+
+    def observe_call(self, record: Record) -> None:
+        self._calls.labels(record["transport"], record["reason"]).inc()
+        if record["jitter_ms"] is not None:
+            self._jitter.labels(record["transport"]).observe(record["jitter_ms"] / 1000)
+            self._loss.labels(record["transport"]).observe(record["loss"])
 
     def observe(self, record: Record) -> None:
         turn = as_turn(record)
@@ -65,11 +85,13 @@ class TurnMetrics:
             self._fallbacks.labels(engine).inc()
         if turn.first_audio_ms is not None and turn.was_waited_for:
             self._first_audio.observe(turn.first_audio_ms / 1000)
-        elif turn.outcome == "interrupted":
-            self._cut_in.inc()
-        for histogram, stages in ((self._waited, turn.stages), (self._took, turn.taken())):
-            for stage, ms in stages.items():
-                histogram.labels(stage if stage in STAGES else "other").observe(ms / 1000)
+            for histogram, stages in ((self._waited, turn.stages), (self._took, turn.taken())):
+                for stage, ms in stages.items():
+                    histogram.labels(stage if stage in STAGES else "other").observe(ms / 1000)
+        self._unheard.inc(turn.was_interrupted_before_heard)
+        self._cut_ins.inc(turn.was_cut_in)
+        if turn.dead_air_ms:
+            self._dead_air.observe(turn.dead_air_ms / 1000)
         for name, histogram in self._of_metric.items():
             if is_number(value := turn.metrics.get(name)):
                 histogram.observe(value / 1000)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from antiphon.trace.budget import spent_by_line
+from antiphon.trace.graph import critical_path
 from antiphon_app.report.turns import TracedTurn
 
 SPANS_OF_LINE = {"asr": ("asr",), "first_text": ("llm", "generation", "chunk"), "tts": ("tts", "synthesis")}
 MODEL_LINES = tuple(SPANS_OF_LINE)
+BUSY_MACHINE = 1.5
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class Suspect:
         return self.measure(turn, line) >= self.threshold * scale
 
 
+def _engine_of(line: str) -> str:
+    return line if line in ("asr", "tts") else "llm"
+
+
+def _is_local(turn: TracedTurn, line: str) -> bool:
+    return line == "queue" or turn.setting(_engine_of(line), "device") != "remote"
+
+
 def _uncached_tokens(turn: TracedTurn, _: str) -> float:
     return turn.metric("prompt_tokens") - turn.metric("cached_tokens")
 
@@ -37,7 +47,7 @@ def _connect_ms(turn: TracedTurn, line: str) -> float:
 
 def _wait_at(limit: str) -> Callable[[TracedTurn, str], float]:
     def measure(turn: TracedTurn, _: str) -> float:
-        wait = turn.endpoint.wait_ms if turn.endpoint else None
+        wait = turn.silence_ms
         return wait if wait and wait == turn.setting("turn", limit) else 0
 
     return measure
@@ -45,6 +55,13 @@ def _wait_at(limit: str) -> Callable[[TracedTurn, str], float]:
 
 # The most telling first.
 SUSPECTS = (
+    Suspect(
+        (*MODEL_LINES, "queue"),
+        lambda turn, line: turn.metric("machine_load") if _is_local(turn, line) else 0,
+        BUSY_MACHINE,
+        "the machine is busy, with {:.1f} processes wanting each core",
+        "Stop its other work, or lower server.max_calls, and then measure again",
+    ),
     Suspect(
         (*MODEL_LINES, "queue"),
         lambda turn, _: turn.metrics.get("cold_start") is True,
@@ -123,6 +140,34 @@ SUSPECTS = (
         "Set turn.speculate = true",
     ),
     Suspect(
+        ("endpoint",),
+        lambda turn, _: turn.setting("turn", "eagerness") == 1,
+        1,
+        "the endpointer is waiting for silence, though it is as eager as it can be",
+        "Lower turn.max_wait_ms, at the risk of cutting in",
+    ),
+    Suspect(
+        ("queue",),
+        lambda turn, _: any(span.name == "partial" and span.last_ms > 0 for span in turn.spans),
+        1,
+        "work waits behind a partial transcript",
+        "Add cores, or set asr.partials = false",
+    ),
+    Suspect(
+        MODEL_LINES,
+        lambda turn, line: not _is_local(turn, line),
+        1,
+        "the engine's server is slow to answer",
+        "Choose a faster {engine}.model, or a nearer or less busy server in {engine}.base_url",
+    ),
+    Suspect(
+        MODEL_LINES,
+        lambda turn, line: turn.setting(_engine_of(line), "device") == "cuda",
+        1,
+        "the model is slow, even on its GPU",
+        "Choose a smaller {engine}.model, or give it a GPU of its own",
+    ),
+    Suspect(
         ("network", "queue"),
         lambda turn, _: turn.metric("input_stall_ms"),
         0.5,
@@ -137,7 +182,11 @@ PLAIN = {
         "the endpointer is waiting for silence{why}",
         "Raise turn.eagerness, at the risk of cutting in",
     ),
-    "queue": ("work waits for a free core", "Add cores, or set asr.partials = false"),
+    "queue": ("work waits for a free core", "Add cores, or move an engine to a server, as with llm.base_url"),
+    "tool": (
+        "the reply waits for the tool {tool}",
+        "Make that tool quicker, or bound it with tools.timeout_s",
+    ),
     "asr": ("the speech model{model} is slow", "Choose a smaller asr.model, or a GPU server in asr.base_url"),
     "first_text": (
         "the language model{model} is slow to start",
@@ -161,7 +210,7 @@ UNKNOWN = ("this release does not know the stage", "Look at its spans with --tur
 
 def explain(line: str, slow: Sequence[TracedTurn], others: Sequence[TracedTurn]) -> tuple[str, str]:
     """The cause and the remedy. A suspect must show in most slow turns, and more than in the others."""
-    engine = line if line in ("asr", "tts") else "llm"
+    engine = _engine_of(line)
     for suspect in (suspect for suspect in SUSPECTS if line in suspect.lines):
         shown = [turn for turn in slow if suspect.shows_in(turn, line)]
         usual = fmean([suspect.shows_in(turn, line) for turn in others] or [0])
@@ -171,7 +220,18 @@ def explain(line: str, slow: Sequence[TracedTurn], others: Sequence[TracedTurn])
     cause, remedy = PLAIN.get(line, UNKNOWN)
     model, device = (slow[-1].setting(engine, key) for key in ("model", "device"))
     details = ", ".join(str(detail) for detail in (model, device) if detail)
-    return cause.format(model=f" ({details})" if details else "", why=_commonest_cue(slow)), remedy
+    return cause.format(
+        model=f" ({details})" if details else "", why=_commonest_cue(slow), tool=slowest_tool(slow)
+    ), remedy
+
+
+def slowest_tool(turns: Sequence[TracedTurn]) -> str:
+    """The one that the turns waited longest for, in all."""
+    waited: dict[str, float] = {}
+    for charge in (charge for turn in turns for charge in critical_path(turn.steps())):
+        if charge.step.tool:
+            waited[charge.step.tool] = waited.get(charge.step.tool, 0) + charge.step.ms
+    return max(waited, key=waited.__getitem__, default="that it called")
 
 
 def _commonest_cue(turns: Sequence[TracedTurn]) -> str:

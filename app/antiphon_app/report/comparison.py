@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from antiphon_app.report.overview import rows
-from antiphon_app.report.style import figure, plain, share, table
+from antiphon_app.report.style import figure, plain, share, table, waited
 from antiphon_app.report.summary import Summary
 
 FEWEST_TURNS = 5
@@ -79,7 +79,10 @@ def _stages(before: Summary, after: Summary, first: str, second: str) -> Table:
         cells = []
         for point in ("p50", "p95"):
             was, now = (run[name][1].waited[point] if name in run else None for run in (old, new))
-            cells += [figure(was, limit), figure(now, limit), _difference(round(now or 0) - round(was or 0))]
+            cells += [
+                *(waited(run[name][1], point) if name in run else figure(None) for run in (old, new)),
+                _difference(round(now or 0) - round(was or 0)),
+            ]
         made.add_row(label, figure(limit, style="dim"), *cells)
     return made
 
@@ -93,6 +96,7 @@ def _health(*runs: Summary) -> Table:
     made.add_row("turns", *(f"{run.turns:,} " for run in runs))
     counts = [
         run.outcomes
+        | {"cut-ins": run.cut_ins, "with dead air": run.turns_with_dead_air}
         | {"interrupted before heard": run.interrupted_before_heard}
         | {"with underruns": run.turns_with_underruns}
         for run in runs

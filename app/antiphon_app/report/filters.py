@@ -29,7 +29,7 @@ class Filter:
             and (not self.outcomes or turn.outcome in self.outcomes)
             and (self.slower_than is None or (turn.first_audio_ms or 0) > self.slower_than)
             and (self.model is None or _uses(turn, self.model))
-            and (self.overrunning is None or bool(over_budget(turn.stages, self.overrunning)))
+            and (self.overrunning is None or bool(over_budget(turn.overruns(self.overrunning))))
             and ((self.since is None and self.until is None) or self._is_in_period(turn.moment))
         )
 

@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 import msgspec
 
 from antiphon.errors import ConfigError
-from antiphon.trace.what_if import Change, Scale, SetTo, predict
-from antiphon_app.report.summary import Summary, in_order, summarise
-from antiphon_app.report.turns import TracedTurn
+from antiphon.trace.graph import stages_of
+from antiphon.trace.what_if import Change, Scale, SetTo, changed_steps, work_by_stage
+from antiphon_app.report.summary import Summary, summarise
+from antiphon_app.report.turns import TracedTurn, in_order
 
 _CHANGE = re.compile(r"([\w.-]+)\s*=\s*(\d{1,9}(?:\.\d+)?)\s*(x|ms|s)")
 
@@ -36,11 +37,20 @@ def describe_change(change: Change) -> str:
     )
 
 
+class PredictedTurn(TracedTurn, gc=False):
+    work: dict[str, float] = msgspec.field(default_factory=dict)
+
+    def taken(self) -> dict[str, float]:
+        return {stage: max(self.work.get(stage, 0), waited) for stage, waited in self.stages.items()}
+
+
 def changed(turn: TracedTurn, change: Change) -> TracedTurn:
     """The turn as it would have been. Its spans would have been others, so it has none."""
-    stages = predict(turn.as_record(), change)
+    steps = changed_steps(turn.steps(), change)
+    stages = stages_of(steps, turn.stages)
     first_audio = (turn.first_audio_ms or 0) + sum(stages.values()) - sum(turn.stages.values())
-    return msgspec.structs.replace(turn, stages=stages, first_audio_ms=first_audio, spans=[], endpoint=None)
+    predicted = PredictedTurn(**msgspec.structs.asdict(turn), work=work_by_stage(steps))
+    return msgspec.structs.replace(predicted, stages=stages, first_audio_ms=first_audio, spans=[])
 
 
 def forecast(summary: Summary, change: Change, budget: Mapping[str, float]) -> tuple[Summary, Summary]:

@@ -6,10 +6,21 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from antiphon.trace.budget import LINE_OF_STAGE, over_budget
+from antiphon.trace.budget import LINE_OF_STAGE, OUTSIDE_SERVER, over_budget
 from antiphon_app.report.advice import Advice
-from antiphon_app.report.style import OVER, block, colour, counted, figure, longest_wait, plain, share, table
-from antiphon_app.report.summary import OUTSIDE_SERVER, Line, Summary
+from antiphon_app.report.style import (
+    OVER,
+    block,
+    colour,
+    counted,
+    figure,
+    longest_wait,
+    plain,
+    share,
+    table,
+    waited,
+)
+from antiphon_app.report.summary import Line, Summary
 from antiphon_app.report.turns import TracedTurn
 
 PERCENTILES = ("p50", "p95", "p99")
@@ -33,7 +44,10 @@ def overview(
     yield _health(summary)
     if summary.heard:
         yield from ("", _stages(summary, console), "")
-        yield Text("ms. Waited: on the critical path. Took: hidden or not. ! is over budget.", "dim")
+        yield Text(
+            "ms. Waited: on the critical path. Took: hidden or not. ! is over budget.",
+            "dim",
+        )
     if summary.slowest:
         yield from ("", _slowest(summary.slowest, budget, console))
     if advice:
@@ -62,7 +76,7 @@ def _stages(summary: Summary, console: Console) -> Table:
         made.add_row(
             label,
             figure(line.limit_ms, style="dim"),
-            *(figure(line.waited[point], line.limit_ms, "" if name else "bold") for point in PERCENTILES),
+            *(waited(line, point, "" if name else "bold") for point in PERCENTILES),
             *(figure(line.took[point], style="dim") if line.took else "" for point in PERCENTILES),
             Text(f"{share(line.turns_over, summary.heard)} " if line.turns_over else ""),
             Text(block(console) * usual + block(console, False) * (bad - usual), colour(name)),
@@ -81,8 +95,11 @@ def _health(summary: Summary) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_row("Outcomes", plain(", ".join(f"{n:,} {outcome}" for outcome, n in summary.outcomes.items())))
+    grid.add_row("Cut-ins", rate(summary.cut_ins))
     grid.add_row("Interrupted before heard", rate(summary.interrupted_before_heard))
     grid.add_row("Underruns", rate(summary.turns_with_underruns))
+    longest = f", {summary.dead_air_ms['max']:,.0f} ms in the worst" if summary.turns_with_dead_air else ""
+    grid.add_row("Dead air", rate(summary.turns_with_dead_air) + longest)
     for error, count in summary.errors.items():
         grid.add_row("Error", plain(f"{error} ({counted(count, 'turn')})", "red"))
     if medians := [METRIC_LABELS[name].format(points["p50"]) for name, points in summary.metrics.items()]:
@@ -126,7 +143,7 @@ def as_json(summary: Summary, budget: Mapping[str, float], percentile: str) -> d
 
     def brief(turn: TracedTurn) -> dict[str, object]:
         fields = ("call_id", "turn", "time", "outcome", "first_audio_ms", "stages", "transcript")
-        over = over_budget(turn.stages, budget)
+        over = over_budget(turn.overruns(budget))
         return {field: getattr(turn, field) for field in fields} | {"over_budget": over}
 
     return {name: value for name, value in vars(summary).items() if name != "sample"} | {

@@ -9,7 +9,7 @@ import msgspec
 from antiphon.errors import AntiphonError
 from antiphon.text_files import decode_text, read_text
 from antiphon.trace.record import VERSION, Record
-from antiphon.trace.what_if import is_number
+from antiphon.trace.spans import is_number
 
 SAMPLE = "sample.jsonl"
 BUFFER = 2**18

@@ -9,6 +9,8 @@ from rich.text import Text
 
 from antiphon.printable import printable
 from antiphon.trace.budget import over_budget
+from antiphon_app.report.causes import slowest_tool
+from antiphon_app.report.summary import Line
 from antiphon_app.report.turns import TracedTurn
 
 COLOURS = {
@@ -49,6 +51,11 @@ def figure(ms: float | None, limit: float | None = None, style: str = "") -> Tex
     return Text(f"{ms:,.0f}!", OVER) if limit is not None and ms > limit else Text(f"{ms:,.0f} ", style)
 
 
+def waited(line: Line, percentile: str, style: str = "") -> Text:
+    ms = line.waited[percentile]
+    return Text(f"{ms:,.0f}!", OVER) if line.is_over(percentile) else figure(ms, style=style)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -76,6 +83,9 @@ def block(console: Console, full: bool = True) -> str:
 
 def longest_wait(turn: TracedTurn, budget: Mapping[str, float]) -> Text:
     """The lines that a turn overran, or else its longest stage."""
-    if over := over_budget(turn.stages, budget):
-        return plain(" ".join(f"{line}!" for line in over), OVER)
+    if over := over_budget(turn.overruns(budget)):
+        return plain(
+            " ".join(f"{slowest_tool([turn]) if line == 'tool' and turn.tools else line}!" for line in over),
+            OVER,
+        )
     return plain(max(turn.stages, key=turn.stages.__getitem__, default=""), "dim")

@@ -10,14 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from antiphon.trace.budget import LINE_OF_STAGE
-from antiphon.trace.what_if import is_number
-from antiphon_app.report.turns import TracedTurn
+from antiphon.trace.budget import LINE_OF_STAGE, OUTSIDE_SERVER, over_budget, overruns
+from antiphon.trace.spans import is_number
+from antiphon_app.report.turns import TracedTurn, in_order
 
-STAGE_ORDER = ("endpoint", "queue", "asr", "first_text", "llm", "chunk", "tts")
-OUTSIDE_SERVER = ("network", "playout")
 METRICS = ("first_partial_ms", "llm_tokens_per_s", "barge_in_stop_ms", "loop_lag_ms")
-SAMPLE_SIZE = 2000  # turns kept whole, for the predictions
+SAMPLE_SIZE = 10_000  # turns kept whole, for the predictions: as many as the viewer holds
 
 Column = NDArray[np.float64]
 Spread = dict[str, float]  # p50, p95, p99 and max
@@ -31,6 +29,10 @@ class Line:
     waited: Spread
     took: Spread
     turns_over: int
+    over: Spread  # of the wait beyond what it was allowed
+
+    def is_over(self, percentile: str) -> bool:
+        return self.over[percentile] > 0
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,11 @@ class Summary:
     heard: int
     estimated: int
     interrupted_before_heard: int
+    cut_ins: int
     turns_with_underruns: int
+    turns_with_dead_air: int
+    dead_air_ms: Spread  # in a turn
+    turns_over_budget: int
     first_audio_ms: Line | None  # none if nothing was heard
     in_server: Line | None
     stages: dict[str, Line]  # with `first_text` beside its two parts
@@ -51,8 +57,11 @@ class Summary:
     sample: list[TracedTurn]  # of the turns that were heard
 
     def over_budget(self, percentile: str) -> list[str]:
-        limited = {name: line for name, line in self.stages.items() if line.limit_ms is not None}
-        return [name for name, line in limited.items() if line.waited[percentile] > (line.limit_ms or 0)]
+        return [
+            name
+            for name, line in self.stages.items()
+            if name not in LINE_OF_STAGE and line.is_over(percentile)
+        ]
 
 
 def spread(values: Column) -> Spread:
@@ -60,17 +69,11 @@ def spread(values: Column) -> Spread:
     return {name: round(float(ms), 1) for name, ms in zip(("p50", "p95", "p99", "max"), points, strict=True)}
 
 
-def in_order(stages: Iterable[str]) -> list[str]:
-    """As a turn goes through them, with any that this release does not know after the voice."""
-    places = {name: place for place, name in enumerate([*STAGE_ORDER, "", *OUTSIDE_SERVER])}
-    return sorted(stages, key=lambda name: places.get(name, places[""]))
-
-
 def summarise(turns: Iterable[TracedTurn], budget: Mapping[str, float], slowest: int = 5) -> Summary:
-    tally = _Tally(slowest)
+    tally = _Tally(slowest, budget)
     for turn in turns:
         tally.add(turn)
-    return tally.summary(budget)
+    return tally.summary()
 
 
 class _Stages:
@@ -95,13 +98,14 @@ class _Stages:
 
 
 class _Tally:
-    def __init__(self, slowest: int) -> None:
+    def __init__(self, slowest: int, budget: Mapping[str, float]) -> None:
+        self._budget = budget
         self._keep = slowest
         self._calls: set[str] = set()
         self._outcomes, self._errors = Counter[str](), Counter[str]()
-        self._estimated = self._cut_in = self._underran = 0
-        self._first_audio, self._in_server = array("d"), array("d")
-        self._waited, self._took = _Stages(), _Stages()
+        self._estimated = self._unheard = self._cut_ins = self._underran = self._overran = 0
+        self._first_audio, self._in_server, self._dead_air = array("d"), array("d"), array("d")
+        self._waited, self._took, self._over = _Stages(), _Stages(), _Stages()
         self._metrics = {name: array("d") for name in METRICS}
         self._slowest: list[tuple[float, int, TracedTurn]] = []
         self._sample: list[TracedTurn] = []
@@ -113,13 +117,14 @@ class _Tally:
         if turn.error:
             self._errors[turn.error] += 1
         self._underran += turn.ran_dry
+        self._unheard += turn.was_interrupted_before_heard
+        self._cut_ins += turn.was_cut_in
+        self._dead_air.append(turn.dead_air_ms)
         for name, values in self._metrics.items():
             if (value := turn.metrics.get(name)) is not None and is_number(value):
                 values.append(value)
         if turn.first_audio_ms is not None and turn.was_waited_for:
             self._add_heard(turn, turn.first_audio_ms)
-        elif turn.outcome == "interrupted":
-            self._cut_in += 1
 
     def _add_heard(self, turn: TracedTurn, first_audio: float) -> None:
         in_server = first_audio
@@ -129,7 +134,9 @@ class _Tally:
         self._in_server.append(in_server)
         self._estimated += turn.first_audio_source == "estimated"
         self._waited.add(turn.stages)
-        self._took.add(turn.taken())
+        self._took.add(taken := turn.taken())
+        self._over.add(over := overruns(turn.stages, taken, self._budget))
+        self._overran += bool(over_budget(over))
         count = len(self._first_audio)
         push = heapq.heappush if count <= self._keep else heapq.heappushpop
         push(self._slowest, (first_audio, -count, turn))
@@ -138,13 +145,22 @@ class _Tally:
         elif (place := int(self._chance() * count)) < SAMPLE_SIZE:  # every turn is as likely to be kept
             self._sample[place] = turn
 
-    def summary(self, budget: Mapping[str, float]) -> Summary:
-        heard, took = len(self._first_audio), self._took.columns()
+    def summary(self) -> Summary:
+        heard, budget = len(self._first_audio), self._budget
+        took, overs = self._took.columns(), self._over.columns()
 
-        def line(limit: float | None, waited: Column, took: Column | None = None) -> Line:
+        def line(limit: float | None, waited: Column, name: str = "") -> Line:
             waited = np.pad(waited, (0, heard - len(waited)))  # a turn without a stage did not wait for it
-            over = 0 if limit is None else int(np.count_nonzero(waited > limit))
-            return Line(limit, spread(waited), {} if took is None else spread(took), over)
+            over = np.zeros(heard) if limit is None else waited - limit
+            if name in overs:
+                over = np.pad(overs[name], (0, heard - len(overs[name])))
+            return Line(
+                limit,
+                spread(waited),
+                spread(took[name]) if name else {},
+                int(np.count_nonzero(over > 0.01)),
+                spread(over),
+            )
 
         inside = sum(limit for name, limit in budget.items() if name not in OUTSIDE_SERVER)
         return Summary(
@@ -153,15 +169,19 @@ class _Tally:
             outcomes=dict(self._outcomes.most_common()),
             heard=heard,
             estimated=self._estimated,
-            interrupted_before_heard=self._cut_in,
+            interrupted_before_heard=self._unheard,
+            cut_ins=self._cut_ins,
             turns_with_underruns=self._underran,
+            turns_with_dead_air=int(np.count_nonzero(self._dead_air)),
+            dead_air_ms=spread(np.asarray(self._dead_air or [0.0])),
+            turns_over_budget=self._overran,
             first_audio_ms=line(sum(budget.values()), np.asarray(self._first_audio)) if heard else None,
             in_server=line(inside, np.asarray(self._in_server)) if heard else None,
-            stages={
-                name: line(budget.get(name), ms, took[name]) for name, ms in self._waited.columns().items()
-            },
+            stages={name: line(budget.get(name), ms, name) for name, ms in self._waited.columns().items()},
             metrics={name: spread(np.asarray(values)) for name, values in self._metrics.items() if values},
             errors=dict(self._errors.most_common(3)),
             slowest=[turn for _, _, turn in sorted(self._slowest, reverse=True)],
-            sample=self._sample,
+            sample=sorted(
+                self._sample, key=lambda turn: (turn.time or "", turn.id)
+            ),  # however they were read
         )

@@ -1,39 +1,50 @@
 """A typed view of a record, in which whatever is missing or of the wrong type is simply absent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
+from antiphon.trace.budget import overruns
+from antiphon.trace.graph import HANDOVER_MS, Step, in_series, stages_of, steps_to, time_taken
 from antiphon.trace.record import Record
-from antiphon.trace.what_if import STAGE_OF_SPAN, is_number
+from antiphon.trace.spans import Ms, Stretch, TracedSpan, dead_air, is_number
 from antiphon_app.report.reading import Warn, parse, read_lines, trace_files
 
-Ms = Annotated[float, msgspec.Meta(gt=-1e15, lt=1e15)]
+STAGE_ORDER = (
+    "endpoint",
+    "queue",
+    "asr",
+    "first_text",
+    "llm",
+    "tool",
+    "chunk",
+    "tts",
+    "",
+    "network",
+    "playout",
+)
+CUT_IN_MS = 1000  # of a reply, for records from before the call marked cut-ins itself
+
+_PLACES = {name: place for place, name in enumerate(STAGE_ORDER)}
 
 
-class TracedSpan(msgspec.Struct, gc=False):
-    name: str
-    start_ms: Ms
-    end_ms: Ms | None = None
-    discarded: bool = False
-    notes: dict[str, Any] = {}
-
-    @property
-    def last_ms(self) -> float:
-        """The last moment at which it is known to have run."""
-        return self.start_ms if self.end_ms is None else max(self.start_ms, self.end_ms)
-
-    @property
-    def is_unfinished(self) -> bool:
-        return self.end_ms is None or bool(self.notes.get("unfinished"))
+def in_order(stages: Iterable[str]) -> list[str]:
+    """As a turn goes through them, with any that this release does not know after the TTS."""
+    return sorted(stages, key=lambda name: _PLACES.get(name, _PLACES[""]))
 
 
 class Endpoint(msgspec.Struct, gc=False):
     wait_ms: Ms | None = None
     why: str | None = None
+    cut_in: bool | None = None
+
+
+class RecordingPlace(msgspec.Struct, gc=False):
+    file: str
+    zero_ms: Ms
 
 
 class TracedTurn(msgspec.Struct, gc=False):
@@ -46,6 +57,7 @@ class TracedTurn(msgspec.Struct, gc=False):
     time: str | None = None
     source: str | None = None
     first_audio_source: str | None = None
+    end_ms: Ms | None = None
     transcript: str | None = None
     reply: str | None = None
     ignored: list[str] | None = None
@@ -53,6 +65,7 @@ class TracedTurn(msgspec.Struct, gc=False):
     endpoint: Endpoint | None = None
     metrics: dict[str, Any] = {}
     setup: dict[str, Any] = {}
+    recording: RecordingPlace | None = None
     spans: list[TracedSpan] = []
 
     @property
@@ -78,6 +91,39 @@ class TracedTurn(msgspec.Struct, gc=False):
         return self.source not in ("greeting", "tool", "timeout", "say")
 
     @property
+    def silence_ms(self) -> float | None:
+        """What the endpointer asked for."""
+        return self.endpoint.wait_ms if self.endpoint else None
+
+    @property
+    def was_interrupted_before_heard(self) -> bool:
+        return self.outcome == "interrupted" and self.first_audio_ms is None and self.was_waited_for
+
+    @property
+    def was_cut_in(self) -> bool:
+        """Whether its reply was heard before the caller had finished."""
+        if self.first_audio_ms is None or self.outcome != "interrupted":
+            return False
+        if self.endpoint and self.endpoint.cut_in is not None:
+            return self.endpoint.cut_in
+        played = [span.last_ms - span.start_ms for span in self.spans if span.name == "playback"]
+        return self.source == "voice" and 0 < sum(played) < CUT_IN_MS
+
+    @property
+    def dead_air(self) -> list[Stretch]:
+        return dead_air(self.spans, self.first_audio_ms, self.end_ms)
+
+    @property
+    def dead_air_ms(self) -> float:
+        if is_number(recorded := self.metrics.get("dead_air_ms")):
+            return max(recorded, 0)
+        return sum(end - start for start, end in self.dead_air)
+
+    @property
+    def tools(self) -> list[str]:
+        return [str(span.notes.get("name", "tool")) for span in self.spans if span.name == "tool"]
+
+    @property
     def ran_dry(self) -> bool:
         return bool(self.metrics.get("underruns") or self.metrics.get("client_underruns"))
 
@@ -95,20 +141,21 @@ class TracedTurn(msgspec.Struct, gc=False):
 
     def taken(self) -> dict[str, float]:
         """How long each stage ran, whether or not the reply was waiting for it."""
-        spans = {
-            span.name: span.end_ms - span.start_ms
-            for span in self.spans
-            if span.name in STAGE_OF_SPAN and span.end_ms is not None and not span.discarded
-        }
-        if self.endpoint and self.endpoint.wait_ms is not None:
-            spans["endpoint"] = self.endpoint.wait_ms  # its span also waits for the transcript
-        if "uplink" in spans or "downlink" in spans:
-            spans["network"] = spans.get("uplink", 0) + spans.get("downlink", 0)
-        return {stage: spans.get(stage, waited) for stage, waited in self.stages.items()}
+        return time_taken(self.stages, self.spans, self.silence_ms)
 
-    def as_record(self) -> Record:
-        record: Record = msgspec.to_builtins(self)
-        return record
+    def overruns(self, budget: Mapping[str, float]) -> dict[str, float]:
+        return overruns(self.stages, self.taken(), budget)
+
+    def steps(self) -> list[Step]:
+        """Its work, in a graph whose critical path is its stages."""
+        speculates = self.setting("turn", "speculate") is not False
+        steps = steps_to(sum(self.stages.values()), self.spans, self.silence_ms, speculates)
+        found = stages_of(steps, self.stages)
+        if len(steps) > 1 and all(
+            abs(ms - self.stages.get(stage, 0)) <= HANDOVER_MS for stage, ms in found.items()
+        ):
+            return steps
+        return in_series({stage: self.stages[stage] for stage in in_order(self.stages)})
 
 
 _decode = msgspec.json.Decoder(TracedTurn).decode
@@ -118,11 +165,15 @@ def read_turns(path: Path, warn: Warn) -> Iterator[TracedTurn]:
     """The same turns as `read_records`, several times faster."""
     for file in trace_files(path):
         for number, line in read_lines(file):
-            try:
-                yield _decode(line)
-            except (ValueError, RecursionError):
-                if record := parse(line, file, number, warn):
-                    yield as_turn(record)
+            if turn := parse_turn(line, file, number, warn):
+                yield turn
+
+
+def parse_turn(line: bytes, file: Path, number: int, warn: Warn) -> TracedTurn | None:
+    try:
+        return _decode(line)
+    except (ValueError, RecursionError):
+        return as_turn(record) if (record := parse(line, file, number, warn)) else None
 
 
 def as_turn(record: Record) -> TracedTurn:
@@ -140,15 +191,14 @@ def _valid_part(value: object, kind: Any) -> object:
         pass
     if get_origin(kind) is list and isinstance(value, list):
         return [part for item in value if (part := _valid_part(item, get_args(kind)[0]))]
-    struct = next(
-        (each for each in (kind, *get_args(kind)) if each in (TracedTurn, TracedSpan, Endpoint)), None
-    )
+    struct = next((each for each in (kind, *get_args(kind)) if each in _STRUCTS), None)
     if struct is None or not isinstance(value, dict):
         return None
     parts = [(field, _valid_part(value.get(field.name), field.type)) for field in _FIELDS[struct]]
-    if struct is TracedSpan and any(field.required and part is None for field, part in parts):
+    if struct is not TracedTurn and any(field.required and part is None for field, part in parts):
         return None
     return struct(**{field.name: part for field, part in parts if field.required or part is not None})
 
 
-_FIELDS = {struct: msgspec.structs.fields(struct) for struct in (TracedTurn, TracedSpan, Endpoint)}
+_STRUCTS = (TracedTurn, TracedSpan, Endpoint, RecordingPlace)
+_FIELDS = {struct: msgspec.structs.fields(struct) for struct in _STRUCTS}

@@ -1,37 +1,37 @@
 """One turn on a time axis, from just before the user finished to just after the reply was heard."""
 
 from collections.abc import Iterator, Mapping
-from itertools import accumulate
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from antiphon.trace.budget import LINE_OF_STAGE, over_budget
-from antiphon.trace.what_if import STAGE_OF_SPAN, is_number
+from antiphon.trace.graph import GRAPH, critical_path
+from antiphon.trace.spans import TracedSpan, is_number
 from antiphon_app.report.style import OVER, block, colour, figure, plain, table
-from antiphon_app.report.summary import in_order
-from antiphon_app.report.turns import TracedSpan, TracedTurn
+from antiphon_app.report.turns import TracedTurn, in_order
+from antiphon_app.report.verdict import verdict
 
-STAGE_OF_ANY_SPAN = STAGE_OF_SPAN | {"partial": "asr", "generation": "llm", "synthesis": "tts"}
+STAGE_OF_ANY_SPAN = {span: stage for span, (stage, _) in GRAPH.items()} | {
+    "partial": "asr",
+    "turn_model": "endpoint",
+    "synthesis": "tts",
+}
 MARGIN = 0.15  # of the wait, shown on either side
 
 
 def waterfall(turn: TracedTurn, budget: Mapping[str, float], console: Console) -> Iterator[RenderableType]:
-    heard = (
-        "nothing was heard"
-        if turn.first_audio_ms is None
-        else f"first audio in {turn.first_audio_ms:,.0f} ms"
-    )
-    estimated = " (estimated)" if turn.first_audio_source == "estimated" else ""
-    yield plain(f"{turn.id}: {turn.outcome}, {heard}{estimated}", "bold")
+    yield plain(f"{turn.id}: {turn.outcome}. {verdict(turn, budget).sentence}", "bold")
     yield _facts(turn, budget)
-    if spans := turn.spans or _end_to_end(turn.stages):
+    if spans := turn.spans or [
+        TracedSpan(step.stage, start, end) for step, start, end in critical_path(turn.steps())
+    ]:
         yield from ("", *_chart(spans, turn.first_audio_ms, console))
 
 
 def _facts(turn: TracedTurn, budget: Mapping[str, float]) -> Table:
-    over = over_budget(turn.stages, budget)
+    over = over_budget(turn.overruns(budget))
     waited = [
         plain(f"{stage} {ms:,.0f}!", OVER)
         if LINE_OF_STAGE.get(stage, stage) in over
@@ -39,7 +39,7 @@ def _facts(turn: TracedTurn, budget: Mapping[str, float]) -> Table:
         for stage in in_order(turn.stages)
         if (ms := turn.stages[stage]) >= 0.5
     ]
-    wait = turn.endpoint.wait_ms if turn.endpoint else None
+    wait = turn.silence_ms
     why = f" ({turn.endpoint.why})" if turn.endpoint and turn.endpoint.why else ""
     metrics = {name: value for name, value in turn.metrics.items() if value}
     facts = {
@@ -48,6 +48,7 @@ def _facts(turn: TracedTurn, budget: Mapping[str, float]) -> Table:
         "Reply": turn.reply,
         "Ignored": " / ".join(words or "(no words)" for words in turn.ignored or ()),
         "Error": turn.error,
+        "Dead air": ", ".join(f"{end - start:,.0f} ms from {start:,.0f}" for start, end in turn.dead_air),
         "Endpoint": None if wait is None else f"{wait:,.0f} ms of silence{why}",
         "Metrics": ", ".join(_pair(name, value) for name, value in metrics.items()),
     }
@@ -65,12 +66,6 @@ def _pair(name: str, value: object) -> str:
     if is_number(value):
         return f"{name}={value:.0f}" if name.endswith("_ms") else f"{name}={value:g}"
     return name if value is True else f"{name}={value}"
-
-
-def _end_to_end(stages: Mapping[str, float]) -> list[TracedSpan]:
-    names = in_order(stages)
-    ends = accumulate(stages[name] for name in names)
-    return [TracedSpan(name, end - stages[name], end) for name, end in zip(names, ends, strict=True)]
 
 
 def _chart(spans: list[TracedSpan], first_audio: float | None, console: Console) -> Iterator[RenderableType]:
@@ -95,7 +90,7 @@ def _chart(spans: list[TracedSpan], first_audio: float | None, console: Console)
         style = colour(STAGE_OF_ANY_SPAN.get(span.name, span.name))
         bar = block(console, not span.discarded) * (end - start)
         made.add_row(
-            plain(span.name, style),
+            plain(f"tool {span.notes.get('name', '')}" if span.name == "tool" else span.name, style),
             figure(span.start_ms),
             figure(None if span.end_ms is None else span.end_ms - span.start_ms),
             Text.assemble((empty[:start], "dim"), (bar, style), (empty[end:], "dim")),

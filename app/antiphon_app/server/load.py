@@ -17,7 +17,7 @@ BUSIEST_LOOP = 0.85  # of a core
 BUSIEST_CORES = 0.5  # of those that are this process's share, since the system and the engines need some
 BUSIEST_ENGINES = 0.85  # of the cores, in work that a caller waits for
 LONGEST_LAG_S = 0.02  # of the event loop, on average
-WHOLE_CALL = 1.6  # a talking call's cost, over that of listening to unbroken speech
+WHOLE_CALL = 2.2  # a talking call's cost, over that of listening to unbroken speech
 
 ALWAYS_TAKEN = 8  # if so few calls load the loop, something else is the cause
 ALWAYS_TAKEN_BY_ENGINES = 2

@@ -1,13 +1,12 @@
-"""The sentence from `antiphon traces` that names the stage to fix first."""
+"""The sentence from `antiphon traces` that names what to fix first."""
 
 from collections.abc import Iterable, Mapping
 
-from antiphon.trace.record import Record
 from antiphon_app.report.advice import advise
 from antiphon_app.report.summary import summarise
-from antiphon_app.report.turns import as_turn
+from antiphon_app.report.turns import TracedTurn
 
 
-def sentence(records: Iterable[Record], budget: Mapping[str, float]) -> str:
-    advice = advise(summarise(map(as_turn, records), budget), "p95")
+def sentence(turns: Iterable[TracedTurn], budget: Mapping[str, float]) -> str:
+    advice = advise(summarise(turns, budget), "p95", budget)
     return advice.sentence if advice else ""

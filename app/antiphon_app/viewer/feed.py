@@ -2,12 +2,18 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from antiphon.errors import AntiphonError
 from antiphon.trace.record import Record
-from antiphon_app.report.reading import SAMPLE, parse, resaved_lines, trace_files
+from antiphon_app.report.calls import CallEnd, parse_end
+from antiphon_app.report.reading import SAMPLE, parse, read_lines, resaved_lines, trace_files
+from antiphon_app.report.turns import TracedTurn, parse_turn
+
+T = TypeVar("T")
 
 MOST_TURNS = 10_000
 BLOCK = 2**16
@@ -16,6 +22,29 @@ LONGEST_LINE = 2**22
 
 def time_of(record: Record) -> str:
     return str(record.get("time") or "")
+
+
+def live_files(folder: Path) -> list[Path]:
+    try:
+        return [file for file in trace_files(folder) if file.name != SAMPLE]
+    except AntiphonError:  # the folder comes with the first turn
+        return []
+
+
+def records_of_call(folder: Path, call_id: str, file_names: Collection[str]) -> list[Record]:
+    records = []
+    needle = (
+        call_id.encode() if call_id.isascii() and call_id.isidentifier() else b""
+    )  # as JSON must write it
+    for file in (file for file in live_files(folder) if file.name in file_names):
+        with suppress(AntiphonError):
+            found = (parse(line, file, 0, _unsaid) for _, line in read_lines(file) if needle in line)
+            records += [record for record in found if record and record["call_id"] == call_id]
+    return records
+
+
+def _unsaid(warning: str) -> None:
+    """The page is told only how many lines were skipped."""
 
 
 class Feed:
@@ -28,15 +57,27 @@ class Feed:
         self.has_newer_version = False
 
     def records(self) -> Iterator[Record]:
+        return self._newest(lambda line, file: parse(line, file, 0, _unsaid), time_of)
+
+    def turns(self) -> Iterator[tuple[TracedTurn, str]]:
+        """Each with the name of its file."""
+
+        def read(line: bytes, file: Path) -> tuple[TracedTurn, str] | None:
+            return (turn, file.name) if (turn := parse_turn(line, file, 0, _unsaid)) else None
+
+        return self._newest(read, lambda found: found[0].time or "")
+
+    def ends(self) -> Iterator[CallEnd]:
+        return self._newest(lambda line, _: parse_end(line), lambda end: end.started or "")
+
+    def _newest(self, read: Callable[[bytes, Path], T | None], time: Callable[[T], str]) -> Iterator[T]:
         """Newest first, and one more than the page shows, so that it can tell when there are more."""
-        try:
-            files = [file for file in trace_files(self._folder) if file.name != SAMPLE]
-        except AntiphonError:  # the folder comes with the first turn
-            files = []
-        merged = heapq.merge(*map(self._unread, reversed(files)), key=time_of, reverse=True)
+        merged = heapq.merge(
+            *(self._unread(file, read) for file in reversed(live_files(self._folder))), key=time, reverse=True
+        )
         return itertools.islice(merged, MOST_TURNS + 1)
 
-    def _unread(self, file: Path) -> Iterator[Record]:
+    def _unread(self, file: Path, read: Callable[[bytes, Path], T | None]) -> Iterator[T]:
         try:
             size, start = file.stat().st_size, self._seen.get(file.name, 0)
             self.cursor[file.name] = size
@@ -47,7 +88,7 @@ class Feed:
                 reversed(resaved) if resaved else _lines_backwards(file, start if start < size else 0, size)
             )
             for index, line in enumerate(lines):
-                if record := self._parse(line, file):
+                if record := self._parse(line, file, read):
                     yield record
                 elif index == 0 and not resaved:  # no line end yet, so the rest may follow
                     self.cursor[file.name] -= len(line)
@@ -56,9 +97,9 @@ class Feed:
         except OSError:  # expired since it was listed
             self.cursor.pop(file.name, None)
 
-    def _parse(self, line: bytes, file: Path) -> Record | None:
+    def _parse(self, line: bytes, file: Path, read: Callable[[bytes, Path], T | None]) -> T | None:
         try:
-            return parse(line, file, 0, lambda _: None)
+            return read(line, file)
         except AntiphonError:
             self.has_newer_version = True
             return None

@@ -41,6 +41,7 @@ from antiphon.tasks import Signal
 from antiphon.tools.toolbox import Toolbox
 from antiphon.trace.store import TraceStore
 from antiphon.transport.protocol import HUNG_UP, Reason, Transport
+from antiphon.transport.reception import Reception
 
 GREETING_DELAY_S = 0.2  # for the client's first messages, which choose the voice and the audio format
 LAST_WORD_S = 0.25  # for the caller's loudspeaker to play the end of a goodbye
@@ -65,7 +66,8 @@ class Session:
         self._speech = ProgramSpeech()
         self._opener: Callable[[], Awaitable[None]] | None = None
         self._is_greeting_due = self._is_closing = False
-        self._lines_said = 0
+        self._lines_said = self._samples_heard = 0
+        self._reception = Reception()
         self._is_closed = self._has_new_result = False
 
         self._opened_at = asyncio.get_running_loop().time()
@@ -146,6 +148,10 @@ class Session:
     async def hear(self, samples: Samples, received_at: float | None = None) -> None:
         """Takes the microphone's next samples, at 24 kHz. `received_at` is on the event loop's clock."""
         if not self._dialog.hung_up:
+            self._samples_heard += len(samples)
+            self._reception.arrived(
+                self._samples_heard / CALL_RATE, received_at or asyncio.get_running_loop().time()
+            )
             await self._listener.hear(samples, received_at)
 
     def commit(self) -> None:
@@ -339,7 +345,7 @@ class Session:
         try:
             await asyncio.gather(self._turns.traced(), self._call.tasks.close())
         finally:
-            self._tracing.close()
+            self._tracing.close(self.end_reason, self.transport.reception() or self._reception)
             for watcher in self.watchers:
                 watcher(None)
 

@@ -1,6 +1,7 @@
 """One call's side of tracing: its records, and its recording if the settings ask for one."""
 
 import asyncio
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 
 import structlog
@@ -15,10 +16,11 @@ from antiphon.dialog.machines import Outcome
 from antiphon.dialog.rules import RULES
 from antiphon.listen.clock import InputClock
 from antiphon.trace.budget import budget_lines
-from antiphon.trace.record import Heading, Record, make_record
+from antiphon.trace.record import VERSION, Heading, Record, make_record
 from antiphon.trace.recorder import Recorder
 from antiphon.trace.store import TEXT_FIELDS, TraceStore, shortened
 from antiphon.trace.timeline import Timeline
+from antiphon.transport.reception import Reception
 
 TRACED_TURN_SETTINGS = {"eagerness", "min_wait_ms", "max_wait_ms", "learn", "speculate"}
 RELEASE = version("antiphon")
@@ -38,7 +40,8 @@ class Tracing:
         self._store = store
         self._clock = clock
         self._loop = asyncio.get_running_loop()
-        self._began = self._loop.time()
+        self._began, self._started = self._loop.time(), datetime.now(UTC)
+        self._has_turns = False
         self._engines.vitals.call_started()
         if self.recorder:
             self.recorder.log(
@@ -51,6 +54,7 @@ class Tracing:
             self.recorder.log({"at_ms": at_ms, "fact": journal.encode(fact), "effects": effects})
 
     def begin_turn(self) -> None:
+        self._has_turns = True
         self._engines.vitals.turn_opened()
 
     def finish_turn(
@@ -63,7 +67,8 @@ class Tracing:
     ) -> None:
         timeline.notes |= self._engines.vitals.turn_closed(since=timeline.origin)
         heading = Heading(self._call.id, turn, source, outcome, *texts, self._setup(), self._place(timeline))
-        record = make_record(heading, timeline, self._loop.time())
+        now = self._loop.time()
+        record = make_record(heading, timeline, now, self._started + timedelta(seconds=now - self._began))
         kept = shortened(record)
         facts = {key: kept[key] for key in ("turn", "outcome", "first_audio_ms", "over_budget", *TEXT_FIELDS)}
         if outcome is Outcome.FAILED:
@@ -76,8 +81,20 @@ class Tracing:
             self.recorder.log({"trace": kept})
         self._call.emit(events.TurnTraced(record))
 
-    def close(self) -> None:
+    def close(self, reason: str, reception: Reception) -> None:
         self._engines.vitals.call_ended()
+        if self._store:
+            record = {
+                "version": VERSION,
+                "call_id": self._call.id,
+                "started": self._started.isoformat(timespec="milliseconds"),
+                "seconds": round(self._loop.time() - self._began, 3),
+                "reason": reason,
+                "transport": self._transport,
+                "loss": reception.loss,
+                "jitter_ms": reception.jitter_ms,
+            }
+            self._store.write_call(record, self._has_turns)
         if self.recorder:
             self.recorder.close()
 

@@ -120,6 +120,7 @@ class UserTurns:
 
     def close(self, effect: effects.CloseTurn, pauses: PauseSettings) -> None:
         turn = self._open.pop(effect.turn)
+        turn.timeline.closed_at = asyncio.get_running_loop().time()
         turn.timeline.pauses = pauses.model_dump(mode="json")
         self._quiet_since_ms = self._heard_ms
         if effect.outcome is Outcome.FAILED:

@@ -15,6 +15,7 @@ NOTED = (
     "input_stall_ms",
     "concurrent_calls",
     "loop_lag_ms",
+    "machine_load",
 )
 ENGINE_WORK = ("asr", "turn_model", "generation", "synthesis")
 

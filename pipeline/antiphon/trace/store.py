@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from antiphon.settings import TraceSettings
 from antiphon.trace.record import Record
 
 TEXT_FIELDS = ("transcript", "reply", "ignored")
-RECORDINGS = "recordings"
+RECORDINGS, CALLS = "recordings", "calls"
 OUR_FILES = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}\.jsonl|call_[0-9a-f]{16}\.(wav|steps\.jsonl)")
 
 LONGEST_TYPED, LONGEST_TEXT = 2000, 20_000  # characters that a stored record keeps
@@ -40,24 +41,40 @@ def shortened(record: Record) -> Record:
     return record | {name: f"{record[name][:most]}…" for name, most in too_long.items()}
 
 
+@dataclass
+class _Log:
+    """The file of a folder that is being written to."""
+
+    folder: Path
+    file: Path | None = None
+    size: int = 0
+
+
 class TraceStore:
     def __init__(self, settings: TraceSettings) -> None:
         self.folder = settings.dir.expanduser()
         self.observers: list[Callable[[Record], None]] = []  # called on the writing thread
+        self.call_observers: list[Callable[[Record], None]] = []
         self.lost_writes = 0
         self._settings = settings
         self._writer = ThreadPoolExecutor(1, "antiphon-traces")
         self._places = threading.Semaphore(MOST_WAITING)
-        self._file: Path | None = None
-        self._size = 0
+        self._turns, self._calls = _Log(self.folder), _Log(self.folder / CALLS)
         self._failing: set[str] = set()  # the kinds of write that have failed in this outage
         self._room = self._unsurveyed_room = 0.0  # in bytes: under the cap, and before the next survey
         self._surveyed_at = -math.inf
 
     def write(self, record: Record) -> None:
         record = shortened(record) if self._settings.text else record | dict.fromkeys(TEXT_FIELDS)
-        self.defer(partial(self._append, record), "trace")
+        self.defer(partial(self._append, self._turns, record), "trace")
         for observe in self.observers:
+            self.defer(partial(observe, record), "observer")
+
+    def write_call(self, record: Record, has_turns: bool) -> None:
+        """Takes the record of a call that has ended. One with no turns is only counted."""
+        if has_turns:
+            self.defer(partial(self._append, self._calls, record), "call")
+        for observe in self.call_observers:
             self.defer(partial(observe, record), "observer")
 
     def defer(self, work: Callable[[], None], kind: str) -> None:
@@ -98,22 +115,22 @@ class TraceStore:
         self._failing.add(kind)
         self.lost_writes += 1
 
-    def _append(self, record: Record) -> None:
+    def _append(self, to: _Log, record: Record) -> None:
         line = json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode(errors="replace") + b"\n"
-        now, path = datetime.now(UTC), self._file
-        if path is None or self._size >= self._settings.file_mb * 1e6 or f"{now:%Y%m%d}" != path.name[:8]:
-            path, self._size = self.folder / f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.jsonl", 0
+        now, path = datetime.now(UTC), to.file
+        if path is None or to.size >= self._settings.file_mb * 1e6 or f"{now:%Y%m%d}" != path.name[:8]:
+            path, to.size = to.folder / f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.jsonl", 0
         self.claim(len(line))
-        self._file = None  # so that after a torn write the next record starts a file of its own
-        self.folder.mkdir(parents=True, exist_ok=True)
+        to.file = None  # so that after a torn write the next record starts a file of its own
+        to.folder.mkdir(parents=True, exist_ok=True)
         try:
             with path.open("ab") as file:
-                self._size += file.write(line)
+                to.size += file.write(line)
         except OSError:
-            if not self._size:
+            if not to.size:
                 path.unlink(missing_ok=True)
             raise
-        self._file = path
+        to.file = path
 
     def _survey(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -127,7 +144,11 @@ class TraceStore:
         """Deletes the others."""
         days = self._settings.keep_days
         oldest = -math.inf if days == "forever" else time.time() - days * 86_400
-        for path in (*self.folder.glob("*"), *self.folder.glob(f"{RECORDINGS}/*")):
+        for path in (
+            *self.folder.glob("*"),
+            *self.folder.glob(f"{RECORDINGS}/*"),
+            *self.folder.glob(f"{CALLS}/*"),
+        ):
             with suppress(OSError):  # another server may get there first
                 if not OUR_FILES.fullmatch(path.name):
                     continue

@@ -28,6 +28,7 @@ class Timeline:
     notes: Notes = field(default_factory=dict)
     first_audio: float | None = None  # at the caller's loudspeaker
     network_s: float | None = None  # one way, when first audio was sent
+    closed_at: float | None = None
     error: str | None = None
     ignored: list[str] = field(default_factory=list)  # the words of each sound that did not interrupt
     pauses: dict[str, object] | None = None  # what had been learned of the caller's, when the turn closed

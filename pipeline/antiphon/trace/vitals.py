@@ -1,12 +1,14 @@
 """The state of the process that a turn shared with others."""
 
 import asyncio
+import os
 from collections import deque
 
 from antiphon.notes import Notes
 
 PULSE_S = 0.05
 CROWD = 4  # calls
+CORES = os.cpu_count() or 1  # of the whole machine, which is what the load average covers
 
 
 class Vitals:
@@ -39,7 +41,14 @@ class Vitals:
             self._pulse = None
         cold, self._cold = self._cold, False
         lag = next((lag for when, lag in self._lags if when >= since), 0)
-        return {"concurrent_calls": self.calls, "loop_lag_ms": round(lag * 1000, 1), "cold_start": cold}
+        notes: Notes = {
+            "concurrent_calls": self.calls,
+            "loop_lag_ms": round(lag * 1000, 1),
+            "cold_start": cold,
+        }
+        if hasattr(os, "getloadavg"):  # not on Windows
+            notes["machine_load"] = round(os.getloadavg()[0] / CORES, 2)
+        return notes
 
     def _beat(self, due: float) -> None:
         loop = asyncio.get_running_loop()

@@ -42,6 +42,9 @@ class LoopbackTransport:
         while packet := await self._microphone.get():
             await session.hear(*packet)
 
+    def reception(self) -> None:
+        return None
+
     def round_trip_s(self) -> float | None:
         return self.round_trip
 

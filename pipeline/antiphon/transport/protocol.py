@@ -5,6 +5,7 @@ from typing import Protocol
 
 from antiphon.audio.pcm import Samples
 from antiphon.events import Event, ReplyAudio
+from antiphon.transport.reception import Reception
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,9 @@ class Transport(Protocol):
 
     def round_trip_s(self) -> float | None:
         """The time to the caller and back, if it is known."""
+
+    def reception(self) -> Reception | None:
+        """How its own packets arrived, if it evens them out before the session hears them."""
 
     def send_audio(self, audio: ReplyAudio) -> None: ...
 

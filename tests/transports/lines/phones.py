@@ -48,7 +48,7 @@ class Phone:
         self.events = []
         self.is_over = asyncio.Event()
         self.now = asyncio.get_running_loop().time
-        self._loss, self._jitter_s, self._chance = loss, jitter_s, random.Random(seed)
+        self.loss, self._jitter_s, self._chance = loss, jitter_s, random.Random(seed)
         self._plays_until = 0
         self._tasks = Tasks()
         self._exit = AsyncExitStack()
@@ -78,7 +78,7 @@ class Phone:
         self.sounds = [(start, min(end, now)) for start, end in self.sounds if start < now]
 
     def over_the_network(self, send):
-        if self._chance.random() >= self._loss:
+        if self._chance.random() >= self.loss:
             self._tasks.call_later(self._chance.uniform(0, self._jitter_s), send)
 
     async def hears(self, after=0):
@@ -261,7 +261,9 @@ class WebRtcPhone(Phone):
         self._exit.push_async_callback(self.peer.close)
         transceiver = self.peer.addTransceiver(Track(), "sendrecv")
         tap_aiortc(
-            transceiver.receiver, lambda _, __, payload: self.play_at_once(codec.decode(payload), 48_000)
+            transceiver.receiver,
+            lambda _, __, payload: self.play_at_once(codec.decode(payload), 48_000),
+            48_000,
         )
         self.channel = self.peer.createDataChannel("oai-events")
         self.channel.on("message", lambda text: self.events.append(json.loads(text)))
@@ -277,8 +279,12 @@ class WebRtcPhone(Phone):
         dtls = transceiver.sender.transport
         send = dtls._send_rtp
 
+        async def send_if_open(data):
+            with suppress(ConnectionError):
+                await send(data)
+
         async def impaired(data):
-            self.over_the_network(lambda: dtls.state == "connected" and self._tasks.spawn(send(data)))
+            self.over_the_network(lambda: self._tasks.spawn(send_if_open(data)))
 
         dtls._send_rtp = impaired
 

@@ -57,6 +57,18 @@ async def test_a_peer_that_vanishes_frees_its_slot(line):
     assert server.seen(CallEnded)[0].reason == "media_timeout"
 
 
+@pytest.mark.parametrize("line", ["sip", "webrtc"])
+async def test_a_calls_record_has_its_loss(line):
+    async with switchboard() as server:
+        server.admission.runtime.traces.call_observers.append((ends := []).append)
+        async with calling(server, line) as phone:
+            phone.loss = 0.3
+            await eventually(lambda: server.told and phone.microphone.position > 2 * CALL_RATE)
+            await server.call().hang_up()
+        await eventually(lambda: ends)
+    assert (ends[0]["transport"], ends[0]["loss"]) == (line, pytest.approx(0.3, abs=0.15))
+
+
 @pytest.mark.parametrize("line", [*TELEPHONES, "webrtc"])
 async def test_a_drain_ends_the_call(line):
     async with switchboard() as server, calling(server, line) as phone:

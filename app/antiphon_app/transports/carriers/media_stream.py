@@ -80,6 +80,9 @@ class MediaStream:
             return BAD_STREAM
         return None
 
+    def reception(self) -> None:
+        return None
+
     def round_trip_s(self) -> float | None:
         return control_of(self._socket).round_trip_s()
 

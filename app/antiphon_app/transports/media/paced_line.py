@@ -8,6 +8,7 @@ import numpy as np
 from antiphon.audio.pcm import CALL_RATE, Samples, silence
 from antiphon.events import Event, ReplyAudio
 from antiphon.transport.protocol import TransportCapabilities
+from antiphon.transport.reception import Reception
 
 FRAME_S = 0.02
 FRAME = round(FRAME_S * CALL_RATE)
@@ -25,6 +26,9 @@ class PacedLine:
     @property
     def capabilities(self) -> TransportCapabilities:
         return PACED
+
+    def reception(self) -> Reception | None:
+        return None
 
     def round_trip_s(self) -> float | None:
         return None

@@ -126,6 +126,10 @@ class ResponseCancel(Fields):
     response_id: Id | None = None
 
 
+class Ping(Fields):
+    """For a page, which cannot send a WebSocket's own."""
+
+
 class Hello(Fields):
     """Opts in to the `antiphon.*` events."""
 
@@ -149,6 +153,7 @@ EVENTS: dict[str, type[Fields]] = {
     "response.create": ResponseCreate,
     "response.cancel": ResponseCancel,
     "antiphon.hello": Hello,
+    "antiphon.ping": Ping,
     "antiphon.playback": Playback,
 }
 

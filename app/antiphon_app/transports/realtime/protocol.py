@@ -150,6 +150,8 @@ class RealtimeProtocol:
                 self._cancel(event.response_id)
             case client.Hello():
                 self._encoder.has_extensions = True
+            case client.Ping():
+                self._send({"type": "antiphon.pong"})
             case client.Playback():
                 session.report_playback(event.item_id, event.played_ms, event.underruns)
         return None

@@ -41,6 +41,9 @@ class RealtimeTransport:
     def capabilities(self) -> TransportCapabilities:
         return AFTER_HELLO if self._encoder.has_extensions else STOCK_CLIENT
 
+    def reception(self) -> None:
+        return None
+
     def round_trip_s(self) -> float | None:
         return control_of(self._socket).round_trip_s()
 

@@ -16,6 +16,7 @@ from antiphon.errors import AntiphonError
 from antiphon.settings import Settings
 from antiphon.tasks import first_of
 from antiphon.transport.protocol import Reason, TransportCapabilities
+from antiphon.transport.reception import Reception
 from antiphon_app.transports.media.codecs import codec_named
 from antiphon_app.transports.media.paced_line import FRAME_S, PACED, PacedLine
 from antiphon_app.transports.media.packet_input import PacketInput
@@ -89,7 +90,10 @@ class SipLine(PacedLine):
         )
         self._rtp.on_dtmf = lambda key, _: self.press_key(key)
         self._rtp.on_cn = lambda _: self._input.keep_alive()
-        tap_aiortp(self._rtp, self._take)
+        self._reception = tap_aiortp(self._rtp, self._take, self._codec.rate)
+
+    def reception(self) -> Reception:
+        return self._reception
 
     def follow(self, terms: Terms) -> None:
         self.terms = terms

@@ -84,9 +84,10 @@ class Peer:
             ) from None
         transceiver.setCodecPreferences([one for one in known if one.mimeType == chosen.mimeType])
         self.input = PacketInput(self._codec)
-        tap_aiortc(
+        self.reception = tap_aiortc(
             transceiver.receiver,
             lambda kind, at, payload: self.input.push(payload, at) if kind == chosen.payloadType else None,
+            self._codec.rate,
         )
         replace_private(ice, "get_host_addresses", self._addresses)
         await self._connection.setLocalDescription(answer)

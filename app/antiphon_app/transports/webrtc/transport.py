@@ -12,6 +12,7 @@ from antiphon.call.session import Session
 from antiphon.dialog.machines import Outcome
 from antiphon.tasks import Signal, first_of
 from antiphon.transport.protocol import HUNG_UP, Reason, TransportCapabilities
+from antiphon.transport.reception import Reception
 from antiphon_app.server.admission import Admission
 from antiphon_app.server.limits import UNREAD
 from antiphon_app.transports.media.paced_line import PACED, PacedLine
@@ -53,6 +54,9 @@ class WebRtcTransport(PacedLine):
     @property
     def capabilities(self) -> TransportCapabilities:
         return WITH_EVENTS
+
+    def reception(self) -> Reception:
+        return self.peer.reception
 
     async def connected(self) -> bool:
         with suppress(TimeoutError):

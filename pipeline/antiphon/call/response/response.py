@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from antiphon import events
 from antiphon.call.audio_output import AudioOutput
@@ -51,6 +51,7 @@ class Response:
         self._request_id = request_id
         self._unheard: deque[OutputItem] = deque()
         self._rounds: list[Round] = []
+        self._fillers = Timeline(self._now())
         self._is_open = self._is_playing = False
         self._is_written = self._has_called = self._called_client = False
         self._follows_call = options == context.call.options.reply
@@ -127,7 +128,7 @@ class Response:
         """Says `text` while the tools run. It is neither first audio nor in the prompt."""
         assert self._deliveries
         self._drop_next_item()
-        self._place(item := self._add_item(timeline=Timeline(self._now())))
+        self._place(item := self._add_item(timeline=self._fillers))
         item.has_words = True
         self._history.trim([item.id])
         self._play_if_first()
@@ -158,6 +159,7 @@ class Response:
         await self._changed.until(lambda: self._is_open)
         while self._unheard:
             self._end_item(Outcome.FAILED)
+        self._cut_spans_short()
         # In the usual voice, which has it cached, and so can say it while its engine is down.
         item = self._add_item(Voicing(), Timeline(self._now()))
         self._place(item)
@@ -208,15 +210,22 @@ class Response:
             self.cancelled_at = self._now()
         while self._unheard:
             self._end_item(outcome)
+        self.timeline.spans += [
+            replace(span, name="filler") for span in self._fillers.spans if span.name == "playback"
+        ]
         for span in self.timeline.spans:
             span.discarded = outcome is Outcome.DISCARDED
-            if span.end is None and span.name != "tool":  # a tool goes on
-                span.end, span.notes["unfinished"] = self._now(), True
+        self._cut_spans_short()
         if self._is_open:
             names = ("prompt_tokens", "cached_tokens", "output_tokens")
             usage = events.Usage(*(sum(round.counted(name) for round in self._rounds) for name in names))
             ran_out = any(round.ran_out for round in self._rounds)
             self._emit(events.ReplyEnded(self.id, outcome, self.heard, usage, ran_out, self.timeline.error))
+
+    def _cut_spans_short(self) -> None:
+        for span in self.timeline.spans:
+            if span.end is None and span.name != "tool":  # a tool goes on
+                span.end, span.notes["unfinished"] = self._now(), True
 
     def _add_item(self, voicing: Voicing | None = None, timeline: Timeline | None = None) -> OutputItem:
         context, voicing, timeline = self._context, voicing or self.options.voicing, timeline or self.timeline

@@ -2,7 +2,6 @@ import { byId } from "./dom.js";
 import { clockTime, spelled, stageLabel } from "./wording.js";
 
 const filterForm = byId("filters");
-const MOST_CALLS_LISTED = 200; // the rest are found by searching
 
 export function onFilter(listener) {
   filterForm.addEventListener("input", listener);
@@ -10,11 +9,22 @@ export function onFilter(listener) {
   filterForm.addEventListener("submit", (event) => event.preventDefault());
 }
 
+export const filterValues = () => Object.fromEntries(new FormData(filterForm));
+
+export function setFilters(values) {
+  for (const field of filterForm.elements) {
+    if (!field.name) continue;
+    const value = values.get(field.name) ?? "";
+    if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value, value));
+    field.value = value;
+  }
+}
+
 export function offerFilters(turns, budget) {
-  const calls = new Map(turns.map((turn) => [turn.call, `${clockTime(turn.time)} ${turn.call}`]));
+  const starts = new Map(turns.map((turn) => [turn.call, turn.time]));
   const outcomes = [...new Set(turns.map((turn) => turn.outcome))].sort();
-  const lines = Object.keys(budget).map((line) => [line, `${stageLabel(line)} over budget`]);
-  offer("call", "All calls", [...calls].slice(0, MOST_CALLS_LISTED));
+  const lines = [...Object.keys(budget), "tool"].map((line) => [line, `${stageLabel(line)} over budget`]);
+  offer("call", "All calls", [...starts].map(([call, time]) => [call, `${clockTime(time)} ${call}`]));
   offer("outcome", "All outcomes", outcomes.map((outcome) => [outcome, spelled(outcome)]));
   offer("overrun", "Any speed", [["*", "Over budget"], ...lines]);
 }
@@ -25,13 +35,13 @@ function offer(name, everything, choices) {
   const options = new Map([["", everything], ...choices]);
   if (!options.has(chosen)) options.set(chosen, chosen);
   // Replacing the options would close a menu that is open.
-  if ([...options.keys()].join() === [...select.options].map((option) => option.value).join()) return;
+  if ([...options.values()].join() === [...select.options].map((option) => option.text).join()) return;
   select.replaceChildren(...[...options].map(([value, label]) => new Option(label, value)));
   select.value = chosen;
 }
 
 export function filtered(turns) {
-  const { text, call, outcome, overrun } = Object.fromEntries(new FormData(filterForm));
+  const { text, call, outcome, overrun } = filterValues();
   const words = text.toLowerCase().split(/\s+/);
   return turns.filter(
     (turn) =>

@@ -1,7 +1,7 @@
 import { axis, byId, coloured, flagged, make, ticks } from "./dom.js";
 import { PERCENTILES, histogram, percentile, sorted } from "./statistics.js";
-import { inOrder, totalBudget } from "./turn.js";
-import { counted, ms, signed, stageLabel, whole } from "./wording.js";
+import { totalBudget } from "./turn.js";
+import { counted, inOrder, signed, stageLabel, whole } from "./wording.js";
 
 const BINS = 48;
 
@@ -29,12 +29,14 @@ function forecast([median, tail]) {
 export function showTally(turns) {
   const count = (test) => turns.filter(test).length;
   const parts = [
-    [count((turn) => turn.overruns.length), "with an overrun"],
+    [count((turn) => turn.overruns.length), "over budget"],
+    [count((turn) => turn.wasCutIn), "cut into"],
     [count((turn) => turn.outcome === "interrupted"), "interrupted"],
+    [count((turn) => turn.deadAir), "with dead air"],
     [count((turn) => turn.outcome === "failed"), "failed"],
-    [count((turn) => turn.metrics.underruns > 0 || turn.metrics.client_underruns > 0), "with underruns"],
+    [count((turn) => turn.ranDry), "with underruns"],
     [count((turn) => turn.wait === null), "without audio"],
-    [count((turn) => turn.wait !== null && turn.isEstimated), "estimated"],
+    [count((turn) => turn.wasWaitedFor && turn.isEstimated), "estimated"],
   ];
   const said = parts.filter(([number]) => number).map(([number, what]) => `${whole(number)} ${what}`.replaceAll(" ", "\u00a0"));
   byId("tally").textContent = [counted(turns.length, "turn"), ...said].join(" · ");
@@ -49,15 +51,17 @@ export function showSpreads(turns, budget) {
     label: stageLabel(line),
     limit: Object.hasOwn(budget, line) ? budget[line] : null,
     values: sorted(heard.map((turn) => turn.lines.get(line) ?? 0)),
+    beyond: sorted(heard.map((turn) => turn.beyond.get(line) ?? 0)),
   }));
-  rows.push({ line: null, label: "First audio", limit: totalBudget(budget), values: sorted(heard.map((turn) => turn.wait)) });
+  const [limit, values] = [totalBudget(budget), sorted(heard.map((turn) => turn.wait))];
+  rows.push({ line: null, label: "First audio", limit, values, beyond: values.map((wait) => wait - limit) });
   const last = 1.08 * Math.max(1, ...rows.flatMap(({ limit, values }) => [limit, percentile(values, 95)]));
   const place = axis(0, last);
   byId("spread-axis").replaceChildren(make("div.ruler", ...ticks(0, 0.95 * last, 4).map((at) => place(make("span", whole(at)), at))));
   byId("spreads").replaceChildren(...rows.map((row) => spreadRow(row, last)));
 }
 
-function spreadRow({ line, label, limit, values }, last) {
+function spreadRow({ line, label, limit, values, beyond }, last) {
   const counts = histogram(values, last, BINS);
   const tallest = Math.max(1, ...counts);
   const bins = counts.map((count) => {
@@ -66,12 +70,11 @@ function spreadRow({ line, label, limit, values }, last) {
     return bin;
   });
   const chart = make("div.histogram", ...bins, limit !== null && axis(0, last)(make("span.limit"), limit));
-  const figures = PERCENTILES.map((rank) => percentile(values, rank));
   const row = make(
     "tr",
     make(line === null ? "th" : "th.stage", label),
     make("td", chart),
-    ...figures.map((figure) => flagged(make("td", whole(figure)), limit !== null && figure > limit)),
+    ...PERCENTILES.map((rank) => flagged(make("td", whole(percentile(values, rank))), percentile(beyond, rank) >= 0.05)),
     make("td.soft", whole(limit)),
   );
   return line === null ? row : coloured(row, line);
@@ -80,7 +83,7 @@ function spreadRow({ line, label, limit, values }, last) {
 /** The sentence opens with what to fix, up to a colon or a full stop, and names settings as `section.key`. */
 export function showAdvice({ sentence, scope }) {
   const [, opening, rest] = sentence.match(/^([^:.]*[:.]?)(.*)$/s);
-  const parts = rest.split(/\b((?:asr|llm|tts|turn|server|budget)\.[a-z_]+)/);
+  const parts = rest.split(/\b((?:asr|llm|tts|turn|tools|server|budget)\.[a-z_]+)/);
   const words = parts.map((part, index) => (index % 2 ? make("code", part) : part));
   byId("advice").replaceChildren(make("b", opening), ...words, " ", make("small.soft", sentence && scope));
 }

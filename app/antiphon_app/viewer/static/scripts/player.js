@@ -8,6 +8,7 @@ export class Player {
   #audio = document.querySelector("audio");
   #head = byId("playhead");
   #turn = null;
+  #sound = null;
   #view = null;
   #frame = 0;
 
@@ -39,10 +40,9 @@ export class Player {
     this.#view = view;
     if (turn === this.#turn) return this.#draw();
     this.#turn = turn;
-    const address = turn.recording && this.source.recording(turn.recording.file);
-    this.#offer(false, turn.recording && !address ? this.source.whyNoRecording : "");
-    // Loaded afresh for each turn, since a live call's recording grows.
-    if (address) this.#audio.src = address;
+    this.#sound = turn.recording && this.source.sound(turn);
+    this.#offer(false, turn.recording && !this.#sound ? this.source.whyNoRecording : "");
+    if (this.#sound) this.#audio.src = this.#sound.address;
     else this.#audio.removeAttribute("src");
     this.#audio.load();
     this.#draw();
@@ -53,7 +53,7 @@ export class Player {
   }
 
   get #position() {
-    return this.#audio.currentTime * 1000 - this.#turn.recording.zero_ms;
+    return this.#audio.currentTime * 1000 - this.#sound.zero_ms;
   }
 
   #offer(isPlayable, note) {
@@ -63,7 +63,7 @@ export class Player {
 
   #seek(position) {
     const within = Math.min(Math.max(position, this.#view.first), this.#view.last);
-    this.#audio.currentTime = Math.max(0, (this.#turn.recording.zero_ms + within) / 1000);
+    this.#audio.currentTime = Math.max(0, (this.#sound.zero_ms + within) / 1000);
     this.#draw();
   }
 
@@ -76,7 +76,7 @@ export class Player {
 
   #follow() {
     cancelAnimationFrame(this.#frame);
-    if (!this.#audio.paused) {
+    if (!this.#audio.paused && this.#sound) {
       if (this.#position >= this.#view.end) this.stop();
       else if (this.#position > this.#view.last) this.widen();
       this.#frame = requestAnimationFrame(() => this.#follow());

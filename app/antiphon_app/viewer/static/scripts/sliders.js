@@ -1,62 +1,60 @@
 import { byId, coloured, make } from "./dom.js";
 import { percentile, sorted } from "./statistics.js";
-import { inOrder } from "./turn.js";
-import { ms, shown, stageLabel } from "./wording.js";
+import { inOrder, ms, shown, stageLabel } from "./wording.js";
 
 const sliderForm = byId("what-if");
 const sliders = new Map();
-const moved = new Set();
 const UNCHANGED = "as recorded";
 
+/** The position of each slider that has been moved: ms for the endpoint, and otherwise doublings. */
+export const moved = new Map();
+
 export function onWhatIf(listener) {
-  sliderForm.addEventListener("reset", () => {
-    for (const stage of moved) describe(stage, UNCHANGED);
+  sliderForm.addEventListener("reset", (event) => {
+    event.preventDefault();
     moved.clear();
-    listener(new Map());
+    showSliders();
+    listener();
   });
   sliderForm.addEventListener("input", ({ target: { name: stage, valueAsNumber: value } }) => {
-    const isNeutral = stage !== "endpoint" && value === 0;
-    moved[isNeutral ? "delete" : "add"](stage);
-    const speed = `${shown("", Number((2 ** Math.abs(value)).toFixed(1)))}× ${value < 0 ? "faster" : "slower"}`;
-    describe(stage, isNeutral ? UNCHANGED : stage === "endpoint" ? `waits ${ms(value)}` : speed);
-    listener(currentChange());
+    if (stage !== "endpoint" && value === 0) moved.delete(stage);
+    else moved.set(stage, value);
+    showSliders();
+    listener();
   });
 }
 
 export function offerSliders(turns) {
   const stages = new Set();
-  for (const turn of turns) for (const stage of turn.stages.keys()) stages.add(stage);
-  if (stages.has("llm")) stages.delete("chunk");
-  const added = inOrder(stages).filter((stage) => !sliders.has(stage));
+  for (const turn of turns) for (const [stage] of turn.steps) if (stage !== null) stages.add(stage);
+  const added = [...stages].filter((stage) => !sliders.has(stage));
   for (const stage of added) {
-    const input = Object.assign(make("input"), { type: "range", name: stage, ariaLabel: stageLabel(stage) }, range(stage, turns));
+    const input = Object.assign(make("input"), { type: "range", name: stage, ariaLabel: stageLabel(stage) });
+    Object.assign(input, { min: -2, max: 2, step: 0.25, defaultValue: 0 });
     sliders.set(stage, coloured(make("label", make("span.stage", stageLabel(stage)), input, make("span.setting")), stage));
-    describe(stage, UNCHANGED);
   }
   if (added.length) byId("sliders").replaceChildren(...inOrder(sliders.keys()).map((stage) => sliders.get(stage)));
-}
-
-/** The endpointer's wait is a length of silence. Every other slider doubles a stage's time with each unit. */
-function range(stage, turns) {
-  if (stage !== "endpoint") return { min: -2, max: 2, step: 0.25, defaultValue: 0 };
-  const usual = percentile(sorted(turns.map((turn) => turn.endpoint.wait_ms ?? turn.stages.get(stage))), 50) ?? 0;
-  const defaultValue = Math.round(usual / 10) * 10;
-  return { min: 0, max: Math.max(1000, 2 * defaultValue), step: 10, defaultValue };
-}
-
-function describe(stage, words) {
-  const slider = sliders.get(stage);
-  slider.querySelector("input").ariaValueText = slider.lastChild.textContent = words;
-  slider.classList.toggle("moved", words !== UNCHANGED);
-}
-
-function currentChange() {
-  const change = new Map();
-  for (const stage of moved) {
-    const value = sliders.get(stage).querySelector("input").valueAsNumber;
-    change.set(stage, stage === "endpoint" ? { ms: value } : { factor: 2 ** value });
+  if (sliders.has("endpoint")) {
+    const silences = turns.map((turn) => turn.silence ?? (turn.stages.get("endpoint") || null));
+    const defaultValue = Math.round(percentile(sorted(silences), 50) / 10) * 10;
+    const range = { min: 0, max: Math.max(1000, 2 * defaultValue), step: 10, defaultValue };
+    Object.assign(sliders.get("endpoint").querySelector("input"), range);
   }
-  // A model that is quicker to its first token is quicker to the rest.
-  if (change.has("llm") && !change.has("chunk")) change.set("chunk", change.get("llm"));
-  return change;
+  showSliders();
+}
+
+export function showSliders() {
+  for (const [stage, slider] of sliders) {
+    const [input, value] = [slider.querySelector("input"), moved.get(stage)];
+    const speed = `${shown("", Number((2 ** Math.abs(value)).toFixed(1)))}× ${value < 0 ? "faster" : "slower"}`;
+    input.value = value ?? input.defaultValue;
+    input.ariaValueText = slider.lastChild.textContent = !moved.has(stage) ? UNCHANGED : stage === "endpoint" ? `waits ${ms(value)}` : speed;
+    slider.classList.toggle("moved", moved.has(stage));
+  }
+}
+
+/** A step's time under the sliders. */
+export function changedTime(stage, time) {
+  if (!moved.has(stage)) return time;
+  return stage === "endpoint" ? moved.get(stage) : time * 2 ** moved.get(stage);
 }

@@ -1,11 +1,15 @@
 // Where turns come from: the file itself, or the server. Each tells `page` what it finds.
 import { byId } from "./dom.js";
+import { clockTime } from "./wording.js";
 
 const POLL_MS = 1000;
+const STALE_AFTER_MS = 4000; // with no start of an answer
+const WHOLE_ANSWER_MS = 60_000;
+const ADVICE_REST = 10; // times as long as the last advice took, so that a busy server is left alone
 const KEY_NAME = "antiphon-key";
 
 export class SavedSource {
-  #addresses = new Map();
+  #address = null;
   isLive = false;
 
   constructor(element) {
@@ -19,44 +23,52 @@ export class SavedSource {
   }
 
   advise(turns, show) {
-    const isFiltered = turns.length < Math.min(this.data.records.length, this.data.most_turns);
-    show({ sentence: this.data.advice, scope: isFiltered ? "From all turns, unfiltered." : "" });
+    show({ sentence: this.data.advice, scope: turns.length < this.data.rows.length ? "From all turns, unfiltered." : "" });
   }
 
-  recording(file) {
-    if (!this.#addresses.has(file) && Object.hasOwn(this.data.recordings, file)) {
-      const text = atob(this.data.recordings[file]);
-      const bytes = new Uint8Array(text.length);
-      for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-      this.#addresses.set(file, URL.createObjectURL(new Blob([bytes], { type: "audio/wav" })));
-    }
-    return this.#addresses.get(file);
+  async detail({ call }) {
+    return JSON.parse(byId(`call-${this.data.calls.indexOf(call)}`).textContent);
+  }
+
+  sound({ clip }) {
+    if (!clip) return null;
+    const bytes = Uint8Array.from(atob(clip.wav), (letter) => letter.charCodeAt(0));
+    URL.revokeObjectURL(this.#address);
+    this.#address = URL.createObjectURL(new Blob([bytes], { type: "audio/wav" }));
+    return { address: this.#address, zero_ms: clip.zero_ms };
   }
 }
 
 export class LiveSource {
   #cursor = {};
-  #advisedTurns = 0;
   #question = null;
+  #adviceDue = 0;
   isLive = true;
   whyNoRecording = "The recording is not in the recordings folder.";
 
   async start(page) {
+    let [budget, heardAt] = [null, 0];
     page.say("Loading");
     for (;;) {
-      const { status, data } = await post("traces/turns", JSON.stringify(this.#cursor));
+      const { status, data } = await post("traces/rows", this.#cursor);
       if (status === 401) {
         page.lock();
         await askForKey();
         continue;
       }
+      const isJudgedAnew = data && budget && budget !== JSON.stringify(data.budget);
+      if (data) [budget, heardAt] = [JSON.stringify(data.budget), Date.now()];
+      if (isJudgedAnew) {
+        this.#cursor = {};
+        page.forget();
+        continue;
+      }
       if (data) {
         this.#cursor = data.cursor;
-        this.#advisedTurns = data.advised_turns;
         page.receive(data, "Live");
-        await this.#askForAdvice();
+        this.#askForAdvice();
       } else {
-        page.say("Reconnecting");
+        page.say(`Stale${heardAt ? ` since ${clockTime(heardAt)}` : ""}. Reconnecting`);
       }
       await new Promise((resolve) => setTimeout(resolve, POLL_MS));
       if (document.hidden) await next(document, "visibilitychange");
@@ -64,33 +76,56 @@ export class LiveSource {
   }
 
   /** Waits for the next poll, so that typing in a filter does not keep the server busy. */
-  advise(turns, show) {
-    this.#question = { heard: turns.filter((turn) => turn.wait !== null), show };
+  advise(turns, show, isUrgent) {
+    this.#question = { turns, show };
+    if (isUrgent && this.#adviceDue < Infinity) this.#adviceDue = 0;
+    if (isUrgent) show({ sentence: "", scope: "" });
   }
 
   async #askForAdvice() {
-    if (!this.#question) return;
-    const { heard, show } = this.#question;
-    this.#question = null;
-    const newest = heard.sort((a, b) => b.time - a.time).slice(0, this.#advisedTurns);
-    const { data } = await post("traces/advice", newest.map((turn) => JSON.stringify(turn.record)).join("\n"));
-    show({ sentence: data?.sentence ?? "", scope: newest.length < heard.length ? `From the newest ${newest.length} turns.` : "" });
+    if (!this.#question || performance.now() < this.#adviceDue) return;
+    const [question, began] = [this.#question, performance.now()];
+    this.#adviceDue = Infinity;
+    const { data } = await post("traces/summary", question.turns.map((turn) => turn.id), "json", WHOLE_ANSWER_MS);
+    this.#adviceDue = performance.now() + ADVICE_REST * (performance.now() - began);
+    if (!data) return;
+    question.show({ sentence: data.sentence, scope: "" });
+    if (question === this.#question) this.#question = null;
   }
 
-  recording(file) {
+  async detail(request) {
+    return (await post("traces/call", request)).data;
+  }
+
+  /** Downloads a call or a turn. Returns what went wrong, if anything. */
+  async save(request, name) {
+    const { data, status } = await post("traces/call", request, "blob");
+    if (!data) return status === 422 ? "These traces hold no words to make a scenario from." : "The server did not send the file.";
+    Object.assign(document.createElement("a"), { href: URL.createObjectURL(data), download: `${name}.${request.form}` }).click();
+    return "";
+  }
+
+  /** The address differs for each turn, or the browser would keep the shorter file of an earlier one. */
+  sound({ recording: { file, zero_ms }, number }) {
     const [, name] = file.match(/^recordings\/(\w[\w.-]*)$/) ?? [];
-    return name && `traces/recordings/${name}`;
+    return name ? { address: `traces/recordings/${name}?turn=${number}&at=${Date.now()}`, zero_ms } : null;
   }
 }
 
-async function post(address, body) {
+async function post(address, value, kind = "json", patience = STALE_AFTER_MS) {
   const key = sessionStorage.getItem(KEY_NAME);
   const headers = key ? { Authorization: `Bearer ${encodeURIComponent(key)}` } : {};
+  const giveUp = new AbortController();
+  let timer = setTimeout(() => giveUp.abort(), patience);
   try {
-    const response = await fetch(address, { method: "POST", headers, body });
-    return { status: response.status, data: response.ok ? await response.json() : null };
+    const response = await fetch(address, { method: "POST", headers, body: JSON.stringify(value), signal: giveUp.signal });
+    clearTimeout(timer);
+    timer = setTimeout(() => giveUp.abort(), WHOLE_ANSWER_MS);
+    return { status: response.status, data: response.ok ? await response[kind]() : null };
   } catch {
     return {};
+  } finally {
+    clearTimeout(timer);
   }
 }
 

@@ -1,51 +1,59 @@
-import { KNOWN_STAGES } from "./wording.js";
-
-const SHARED_LINE = new Map([["llm", "first_text"], ["chunk", "first_text"]]);
-
 export const isNumber = (value) => typeof value === "number" && Math.abs(value) < 1e15;
 export const sum = (numbers) => [...numbers].reduce((total, number) => total + number, 0);
-export const lineOf = (stage) => SHARED_LINE.get(stage) ?? stage;
 export const totalBudget = (budget) => sum(Object.values(budget));
 
 const textOrNone = (value) => (typeof value === "string" ? value : "");
 const objectOrNone = (value) => (typeof value === "object" && value) || {};
 const listOrNone = (value) => (Array.isArray(value) ? value : []);
 
-/** In the order that a turn goes through them, with unknown ones last. */
-export function inOrder(stages) {
-  const present = new Set(stages);
-  return [...new Set([...KNOWN_STAGES.filter((stage) => present.has(stage)), ...present])];
-}
-
-/** The stages as stretches of time, one after another. */
-export function endToEnd(turn) {
-  let at = 0;
-  return [...turn.stages].filter(([, spent]) => spent > 0).map(([stage, spent]) => ({ stage, start: at, end: (at += spent) }));
-}
-
-/** Adds to each stretch the moment at which its line of the budget runs out. */
-export function withAllowance(stretches, budget) {
-  const left = new Map(Object.entries(budget));
-  return stretches.map((stretch) => {
-    const allowed = Math.max(0, left.get(lineOf(stretch.stage)) ?? Infinity);
-    left.set(lineOf(stretch.stage), allowed - (stretch.end - stretch.start));
-    return { ...stretch, allowedUntil: stretch.start + allowed };
-  });
-}
-
-/** A record, with whatever it lacks or has in the wrong shape made empty. */
+/** A turn in the list, from a row of viewer/tables.py. */
 export class Turn {
-  #spans;
+  #searchable;
 
-  constructor(record, budget) {
-    this.record = record;
-    this.call = record.call_id;
-    this.number = record.turn;
-    this.outcome = record.outcome;
-    this.time = Date.parse(textOrNone(record.time)) || 0;
-    this.wait = record.first_audio_ms;
-    this.wasWaitedFor = this.wait !== null && !["greeting", "tool", "timeout", "say"].includes(record.source);
-    this.isEstimated = record.first_audio_source === "estimated";
+  constructor(row) {
+    Object.assign(this, row);
+    this.id = `${row.call}-${row.number}`;
+    this.stages = new Map(row.stages.map(([stage, , spent]) => [stage, spent]));
+    this.lineOf = new Map(row.stages);
+    this.lines = new Map();
+    for (const [, line, spent] of row.stages) this.lines.set(line, (this.lines.get(line) ?? 0) + spent);
+    this.beyond = new Map(row.beyond);
+  }
+
+  get searchable() {
+    const troubles = [this.wasCutIn && "cut-in", this.deadAir && "dead air", this.ranDry && "underrun"].filter(Boolean);
+    return (this.#searchable ??= [this.id, this.outcome, this.transcript, this.words, ...troubles].join(" ").toLowerCase());
+  }
+
+  /** First audio, if each step took `timeOf(its slider, its time)`. */
+  waitWith(timeOf) {
+    const ends = [];
+    for (const [slider, time, after] of this.steps) ends.push(Math.max(0, ...after.map((at) => ends[at])) + timeOf(slider, time));
+    return this.wait + (ends.at(-1) ?? 0) - sum(this.stages.values());
+  }
+
+  /** The stages as stretches of time, one after another. */
+  get endToEnd() {
+    let at = 0;
+    return [...this.stages].filter(([, spent]) => spent > 0).map(([stage, spent]) => ({ stage, start: at, end: (at += spent) }));
+  }
+
+  /** Adds to each stretch the moment from which its line is over budget. */
+  withAllowance(stretches) {
+    const left = new Map(this.overruns.map((line) => [line, this.lines.get(line) - this.beyond.get(line)]));
+    return stretches.map((stretch) => {
+      const line = this.lineOf.get(stretch.stage);
+      const allowed = Math.max(0, left.get(line) ?? Infinity);
+      left.set(line, allowed - (stretch.end - stretch.start));
+      return { ...stretch, allowedUntil: stretch.start + allowed };
+    });
+  }
+}
+
+/** A turn that has been opened. Whatever its record lacks or has in the wrong shape is made empty. */
+export class TurnDetail {
+  constructor(detail) {
+    const { record } = Object.assign(this, detail);
     this.transcript = textOrNone(record.transcript);
     this.reply = textOrNone(record.reply);
     this.ignored = Array.isArray(record.ignored) ? record.ignored.map((words) => textOrNone(words) || "(no words)").join(" / ") : null;
@@ -55,29 +63,21 @@ export class Turn {
     this.setup = objectOrNone(record.setup);
     const { file, zero_ms } = objectOrNone(record.recording);
     this.recording = textOrNone(file) && isNumber(zero_ms) ? { file, zero_ms } : null;
-    this.key = JSON.stringify([this.call, this.number, this.time, this.wait]);
-
-    const stages = new Map(Object.entries(objectOrNone(record.stages)));
-    this.stages = new Map(inOrder(stages.keys()).map((stage) => [stage, stages.get(stage)]));
-    this.lines = new Map();
-    for (const [stage, spent] of this.stages) this.lines.set(lineOf(stage), (this.lines.get(lineOf(stage)) ?? 0) + spent);
-    this.overruns = [...this.lines.keys()].filter((line) => this.lines.get(line) > budget[line]);
-
-    const models = ["asr", "llm", "tts"].map((stage) => textOrNone(this.setup[stage]?.model));
-    this.searchable = [`${this.call}-${this.number}`, this.transcript, this.reply, this.ignored, this.error, ...models].join(" ").toLowerCase();
-  }
-
-  get spans() {
-    return (this.#spans ??= listOrNone(this.record.spans)
-      .filter((span) => textOrNone(span?.name) && isNumber(span.start_ms))
-      .map((span) => ({
+    const spans = listOrNone(record.spans).filter((span) => textOrNone(span?.name) && isNumber(span.start_ms));
+    // Release 0.1 ended a failed engine's span only when the apology had been said.
+    const failedAt = spans.find((span) => span.name === "apology")?.start_ms ?? Infinity;
+    this.spans = spans.map((span) => {
+      const isFinished = isNumber(span.end_ms) && span.end_ms >= span.start_ms && !span.notes?.unfinished;
+      const end = isNumber(span.end_ms) ? span.end_ms : isNumber(record.end_ms) ? record.end_ms : span.start_ms;
+      return {
         name: span.name,
         start: span.start_ms,
-        end: isNumber(span.end_ms) ? Math.max(span.end_ms, span.start_ms) : span.start_ms,
-        isFinished: isNumber(span.end_ms) && span.end_ms >= span.start_ms && !span.notes?.unfinished,
+        end: Math.max(isFinished || span.name === "apology" ? end : Math.min(end, failedAt), span.start_ms),
+        isFinished,
         isDiscarded: Boolean(span.discarded),
         notes: objectOrNone(span.notes),
         marks: listOrNone(span.marks_ms).filter(isNumber),
-      })));
+      };
+    });
   }
 }

@@ -1,7 +1,4 @@
 import { axis, byId, coloured, flagged, make, ticks } from "./dom.js";
-import { baseline } from "./predict.js";
-import { walkBack } from "./steps.js";
-import { endToEnd, lineOf, withAllowance } from "./turn.js";
 import { listed, ms, spelled, stageLabel, whole } from "./wording.js";
 
 // Top to bottom: each lane's name, which is a stage where there is one, and the spans in it.
@@ -25,7 +22,15 @@ const OTHER_LANES = new Map([
   ["turn_model", ["Turn model", "endpoint"]],
   ["assistant", ["Reply plays", "assistant"]],
 ]);
-const ZERO_LABELS = new Map([["commit", "commit"], ["request", "request"]]);
+const ZERO_LABELS = new Map(Object.entries({
+  commit: "commit",
+  request: "request",
+  greeting: "greeting is due",
+  say: "program speaks",
+  tool: "late result",
+  timeout: "caller is silent",
+}));
+const SOUNDS = ["playback", "filler", "apology"];
 const TICK_PX = 75;
 const SHORTEST_MS = 0.5;
 
@@ -34,9 +39,9 @@ for (const name of ["pointerover", "click"]) {
 }
 
 /** The stretch to draw, and `end`, where the turn is over. */
-export function viewOf(turn, zoom) {
-  const start = Math.min(0, ...turn.spans.map((span) => span.start));
-  const end = Math.max(100, turn.wait ?? 0, ...turn.spans.map((span) => span.end));
+export function viewOf(turn, { spans, deadAir }, zoom) {
+  const start = Math.min(0, ...spans.map((span) => span.start));
+  const end = Math.max(100, turn.wait ?? 0, ...spans.map((span) => span.end), ...deadAir.flat());
   const isWhole = zoom === "whole" || turn.wait === null;
   const length = Math.max(turn.wait, 100);
   const first = isWhole ? start : Math.max(start, -0.5 * length);
@@ -45,18 +50,22 @@ export function viewOf(turn, zoom) {
   return { first: Math.round(first - margin), last: Math.round(last + margin), end: Math.max(end + margin, last) };
 }
 
-export function showWaterfall(turn, budget, { first, last }) {
+export function showWaterfall(turn, detail, budget, { first, last }) {
   const place = axis(first, last);
   const lanes = new Map([...LANES.keys()].map((name) => [name, []]));
   const put = (name, element) => lanes.set(name, lanes.get(name) ?? []).get(name).push(element);
-  for (const span of turn.spans) {
+  for (const span of detail.spans) {
     put(laneOf(span.name), place(spanBar(span), span.start, span.end));
     for (const at of span.marks) put(laneOf(span.name), place(make("i.token"), at));
   }
-  for (const { stage, lane = stage, start, end, allowedUntil } of withAllowance(criticalStretches(turn), budget)) {
+  for (const [start, end] of detail.deadAir) {
+    const title = `dead air: ${ms(end - start)}`;
+    put("assistant", place(Object.assign(make("i.bar.dead-air"), { title, role: "img", ariaLabel: title }), start, end));
+  }
+  for (const { stage, start, end, allowedUntil } of turn.withAllowance(detail.charges)) {
     if (end - start < SHORTEST_MS) continue;
-    put(lane, place(make("i.bar.critical"), start, end));
-    if (end > allowedUntil && turn.overruns.includes(lineOf(stage))) put(lane, place(make("i.overrun"), allowedUntil, end));
+    put(stage, place(make("i.bar.critical"), start, end));
+    if (end > allowedUntil) put(stage, place(make("i.overrun"), allowedUntil, end));
   }
   const used = [...lanes].filter(([name, parts]) => parts.length || turn.stages.get(name) >= SHORTEST_MS);
   used.sort(([a], [b]) => (a === "assistant") - (b === "assistant"));
@@ -70,7 +79,7 @@ export function showWaterfall(turn, budget, { first, last }) {
 
 /** Zero and first audio. */
 function moments(turn, place, last) {
-  const zero = make("span.moment.leftward", make("span", ZERO_LABELS.get(turn.record.source) ?? "speech ends"));
+  const zero = make("span.moment.leftward", make("span", ZERO_LABELS.get(turn.source) ?? "speech ends"));
   if (turn.wait === null) return [place(zero, 0)];
   const heard = make("span.moment", make("span", "first audio", turn.isEstimated && make("small", " (estimated)")));
   heard.classList.toggle("estimated", turn.isEstimated);
@@ -79,7 +88,7 @@ function moments(turn, place, last) {
 }
 
 function laneOf(span) {
-  return span === "playback" ? "assistant" : ([...LANES].find(([, spans]) => spans.includes(span))?.[0] ?? span);
+  return SOUNDS.includes(span) ? "assistant" : ([...LANES].find(([, spans]) => spans.includes(span))?.[0] ?? span);
 }
 
 function spanBar({ name, start, end, isDiscarded, isFinished, notes }) {
@@ -88,21 +97,9 @@ function spanBar({ name, start, end, isDiscarded, isFinished, notes }) {
   return Object.assign(make(isDiscarded ? "i.bar.discarded" : "i.bar"), { title, role: "img", ariaLabel: title });
 }
 
-/** Where the spans do not account for the stages, those are drawn end to end. */
-function criticalStretches(turn) {
-  const { steps, before } = baseline(turn);
-  if ([...turn.stages].some(([stage, spent]) => spent > 2 && !before.has(stage))) return endToEnd(turn);
-  const stretches = [];
-  walkBack(steps, ({ name, stage, work, queued }, end) => {
-    const start = end - work;
-    stretches.unshift({ stage: "queue", start: start - queued, end: start }, { stage, lane: LANES.has(name) ? name : stage, start, end });
-  });
-  return stretches;
-}
-
 function laneRow(name, parts, turn, budget) {
   const [label, colour] = OTHER_LANES.get(name) ?? [stageLabel(name), name];
-  const line = lineOf(name);
+  const line = turn.lineOf.get(name) ?? name;
   const spent = turn.stages.get(name);
   const isCharged = spent >= SHORTEST_MS;
   const charge = isCharged ? flagged(make("span.charge", ms(spent)), turn.overruns.includes(line)) : make("span.charge.soft", spent !== undefined && "0");

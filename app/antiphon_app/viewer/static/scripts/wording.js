@@ -1,31 +1,37 @@
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0, signDisplay: "negative" });
 const FINE = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
-const DATE = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+const DAY = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" });
+const DATE = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "long" });
 
-// Stages and budget lines: the label, and what the reply was waiting for.
-const STAGE_WORDS = new Map([
-  ["endpoint", ["Endpoint", "waiting for the end of the turn"]],
-  ["queue", ["Queue", "waiting for a free core"]],
-  ["asr", ["ASR", "transcribing"]],
-  ["llm", ["LLM", "waiting for the first token"]],
-  ["chunk", ["Chunk", "waiting for enough tokens to speak"]],
-  ["first_text", ["First text", "waiting for the LLM's first speakable text"]],
-  ["tool", ["Tool", "waiting for a tool"]],
-  ["tts", ["TTS", "synthesising the first audio"]],
-  ["network", ["Network", "on the network"]],
-  ["playout", ["Playout", "in leading silence and the client's buffer"]],
-]);
+// Stages and lines of the budget.
+const STAGE_LABELS = new Map(Object.entries({
+  endpoint: "Endpoint",
+  queue: "Queue",
+  asr: "ASR",
+  first_text: "First text",
+  llm: "LLM",
+  tool: "Tool",
+  chunk: "Chunk",
+  tts: "TTS",
+  network: "Network",
+  playout: "Playout",
+}));
 
-export const KNOWN_STAGES = [...STAGE_WORDS.keys()];
-export const stageLabel = (stage) => STAGE_WORDS.get(stage)?.[0] ?? stage;
-export const stageActivity = (stage) => STAGE_WORDS.get(stage)?.[1] ?? `in ${stage}`;
+export const stageLabel = (stage) => STAGE_LABELS.get(stage) ?? stage;
+
+/** In the order that a turn goes through them, with unknown ones last. */
+export function inOrder(stages) {
+  const present = new Set(stages);
+  return [...new Set([...[...STAGE_LABELS.keys()].filter((stage) => present.has(stage)), ...present])];
+}
 
 export const whole = (number) => (number === null ? "–" : WHOLE.format(number).replace("-", "−"));
 export const ms = (number) => `${whole(number)}\u00a0ms`;
 export const signed = (number) => (Math.round(number) > 0 ? "+" : "") + whole(number);
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const clockTime = (time) => (time ? CLOCK.format(time) : "");
+export const clockTime = (time) => (time ? `${DAY.format(time)} ${CLOCK.format(time)}` : "");
+export const minutes = (length) => `${Math.floor(length / 60_000)}:${String(Math.floor(length / 1000) % 60).padStart(2, "0")}`;
 export const dateTime = (time) => (time ? DATE.format(time) : "");
 
 export function spelled(name) {

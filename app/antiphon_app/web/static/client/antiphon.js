@@ -1,5 +1,5 @@
 // A voice call to an Antiphon server. docs/browser.md describes the API.
-import { AudioDevices } from "./audio.js";
+import { AudioDevices, NoDevices } from "./audio.js";
 import { CallError } from "./errors.js";
 import { Link } from "./link.js";
 import { decode, encode } from "./pcm.js";
@@ -8,6 +8,7 @@ import { Transcript } from "./transcript.js";
 export { CallError };
 
 const HOME = new URL("../../v1/realtime", import.meta.url);
+const UNSETTLED = ["interrupted", "cancelled", "hung_up"]; // outcomes after which an answer may still be due
 
 /** Dispatches `state`, `caption`, `problem` and `server` events, each with its value as `detail`. */
 export class Call extends EventTarget {
@@ -18,13 +19,14 @@ export class Call extends EventTarget {
   #muted = false;
   #userSpeaks = false;
   #reply = null; // {id, audible, paused}, until it ends or is flushed
-  #owesReply = false;
+  #owesReply = false; // until its answer begins, so that a turn outlives a dropped connection
 
   /** Call it within a user gesture. It rejects with a CallError; after a hang-up it goes on with the history. */
   async start({ url = HOME, apiKey = "", microphone = "", speaker = "", transport = "websocket", iceServers = [] } = {}) {
     if (this.#link) return;
     const problem = (error) => this.#emit("problem", error);
-    const audio = (this.#audio = new AudioDevices({
+    const isTypedOnly = microphone === false && !globalThis.AudioWorklet;
+    const audio = (this.#audio = isTypedOnly ? new NoDevices() : new AudioDevices({
       captured: (samples) => link.isWebRtc || link.send("input_audio_buffer.append", { audio: encode(samples) }),
       played: (report) => this.#played(report),
       problem,
@@ -42,7 +44,7 @@ export class Call extends EventTarget {
         this.hangUp();
         problem(error);
       },
-    }, transport === "webrtc" ? () => ({ ...audio.streams(), iceServers }) : null));
+    }, transport === "webrtc" && !isTypedOnly ? () => ({ ...audio.streams(), iceServers }) : null));
     const isCurrent = () => link === this.#link;
     audio.mute(this.#muted);
     this.#enter("connecting");
@@ -60,6 +62,7 @@ export class Call extends EventTarget {
   }
 
   hangUp() {
+    if (this.#link?.isOpen) this.#owesReply = false;
     this.#link?.close();
     this.#audio?.close();
     this.#link = this.#audio = null;
@@ -69,13 +72,14 @@ export class Call extends EventTarget {
   /** Takes a typed turn. Without a connection, it is answered once there is one. */
   say(text) {
     const item = this.#transcript.type(text);
-    this.#owesReply = !this.#link?.isOpen;
+    this.#owesReply = true;
     this.send("conversation.item.create", { item });
     this.send("response.create");
   }
 
   interrupt() {
     if (!this.#reply) return;
+    this.#owesReply = false;
     this.#dropReply();
     this.send("response.cancel");
     this.#showTurn();
@@ -125,9 +129,10 @@ export class Call extends EventTarget {
 
   #opened() {
     this.send("antiphon.hello");
-    for (const item of this.#transcript.history) this.send("conversation.item.create", { item });
-    if (this.#owesReply) this.send("response.create");
-    this.#owesReply = false;
+    if (this.#audio instanceof NoDevices) this.send("session.update", { session: { output_modalities: ["text"] } });
+    const { history } = this.#transcript;
+    for (const item of history) this.send("conversation.item.create", { item });
+    if (this.#owesReply && history.at(-1)?.role === "user") this.send("response.create");
     this.#showTurn();
   }
 
@@ -141,7 +146,7 @@ export class Call extends EventTarget {
         if (reply) this.#audio.play(reply.id, decode(event.delta));
         break;
       case "response.output_audio_transcript.delta":
-        if (this.#reply && this.#link.isWebRtc) this.#reply.audible = true;
+        if (this.#reply && this.#link.isWebRtc) this.#becomeAudible();
         break;
       case "antiphon.pause":
       case "antiphon.resume":
@@ -152,11 +157,16 @@ export class Call extends EventTarget {
         if (reply) this.#dropReply();
         break;
       case "response.output_audio.done":
+      case "response.output_text.done":
         if (reply) this.#reply = null;
         break;
       case "input_audio_buffer.speech_started":
       case "input_audio_buffer.speech_stopped":
         this.#userSpeaks = event.type.endsWith("started");
+        this.#owesReply = true;
+        break;
+      case "antiphon.trace":
+        if (!UNSETTLED.includes(event.trace.outcome)) this.#owesReply = false;
         break;
       case "error":
         // An interruption may cross with the reply's own end.
@@ -171,8 +181,13 @@ export class Call extends EventTarget {
   #played({ item, ms, underruns }) {
     if (item !== this.#reply?.id) return;
     this.send("antiphon.playback", { item_id: item, played_ms: ms, underruns });
-    this.#reply.audible ||= ms > 0;
+    if (ms > 0) this.#becomeAudible();
     this.#showTurn();
+  }
+
+  #becomeAudible() {
+    if (!this.#reply.audible) this.#owesReply = false;
+    this.#reply.audible = true;
   }
 
   #dropReply() {

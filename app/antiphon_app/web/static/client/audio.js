@@ -157,3 +157,19 @@ function level(analyser) {
   analyser.getFloatTimeDomainData(samples);
   return Math.sqrt(samples.reduce((sum, sample) => sum + sample * sample, 0) / samples.length);
 }
+
+/** Stands in for the devices on a page that is not secure, where a call can only be typed. */
+export class NoDevices {
+  hasMicrophone = false;
+  levels = { input: 0, output: 0 };
+
+  async open() {}
+  async useSpeaker() {}
+  close() {}
+  mute() {}
+  stop() {}
+
+  async useMicrophone() {
+    throw new CallError("insecure_origin");
+  }
+}

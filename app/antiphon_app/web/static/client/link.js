@@ -2,6 +2,7 @@ import { CallError } from "./errors.js";
 import { PeerSocket } from "./peer-socket.js";
 
 const PATIENCE_MS = 5000;
+const WATCH_MS = 1500; // a ping goes after two of these with nothing heard, and a line is dead after four
 const RETRY_MS = [250, 500, 1000, 2000];
 const MOST_RETRIES = 30; // about a minute, in which a server can restart
 const ENDINGS = ["idle_limit", "call_length_limit"]; // coming back would defeat them
@@ -103,12 +104,11 @@ export class Link {
       else if (code === "server_stopping") this.#reconnect();
       else this.#on.event(event);
     };
-    // After sleep or a change of network a dead socket still looks open, and a page cannot send a ping.
-    // An empty update is always answered.
+    // After sleep or a change of network a dead socket still looks open.
     this.#watch = setInterval(() => {
-      if (++quiet === 2) this.send("session.update", { session: {} });
+      if (++quiet === 2) this.send("antiphon.ping");
       if (quiet === 4) this.#reconnect();
-    }, PATIENCE_MS);
+    }, WATCH_MS);
   }
 
   async #reconnect() {
@@ -120,10 +120,10 @@ export class Link {
       // Asking first spares the socket, whose every failure makes a browser delay the next attempt.
       const refusal = await this.#fetchKey().then(() => this.#refusal(), (failure) => failure);
       if (this.#closed || (!refusal && (await this.#connect()))) return;
-      if (LASTING_REFUSALS.includes(refusal?.code)) {
-        error = refusal;
-        break;
-      }
+      const isBusy = refusal?.code === "server_busy";
+      if (isBusy && error.code !== refusal.code) this.#on.waiting(refusal);
+      error = isBusy || LASTING_REFUSALS.includes(refusal?.code) ? refusal : new CallError("connection_lost");
+      if (LASTING_REFUSALS.includes(error.code)) break;
     }
     if (!this.#closed) this.#on.failed(error);
   }

@@ -26,7 +26,8 @@ export class Transcript {
 
   /** Adds what the user typed, and returns it as an item. */
   type(text) {
-    return toItem(this.#update(`item_${crypto.randomUUID().slice(-12)}`, "user", whole(text)));
+    const id = crypto.getRandomValues(new Uint32Array(2)).join(""); // randomUUID needs a secure page
+    return toItem(this.#update(`item_${id}`, "user", whole(text)));
   }
 
   /** The connection has gone, so no more words will come. */
@@ -54,6 +55,12 @@ export class Transcript {
         const text = ((this.#captions.get(id)?.text ?? "") + event.delta).trimStart();
         return this.#update(id, "assistant", { text });
       }
+      case "response.output_text.delta": {
+        const text = ((this.#captions.get(id)?.text ?? "") + event.delta).trimStart();
+        return this.#update(id, "assistant", { text, settled: text });
+      }
+      case "response.output_text.done":
+        return this.#update(id, "assistant", whole(event.text));
       case "antiphon.heard":
         return this.#update(id, "assistant", { settled: event.text });
       case "response.output_audio_transcript.done":

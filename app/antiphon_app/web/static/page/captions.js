@@ -12,6 +12,11 @@ scroller.addEventListener("scroll", () => {
 });
 new ResizeObserver(follow).observe(scroller);
 
+export function followCaptions() {
+  follows = true;
+  follow();
+}
+
 export function clearCaptions() {
   rows.clear();
   byId("captions").replaceChildren();

@@ -1,5 +1,5 @@
 import { Call, CallError } from "../client/antiphon.js";
-import { clearCaptions, showCaption } from "./captions.js";
+import { clearCaptions, followCaptions, showCaption } from "./captions.js";
 import { chosenDevices } from "./devices.js";
 import { byId } from "./dom.js";
 import { clearNotice, showNotice } from "./notice.js";
@@ -13,10 +13,14 @@ function newCall() {
   const made = new Call();
   made.addEventListener("caption", ({ detail }) => showCaption(detail));
   made.addEventListener("problem", ({ detail }) => report(detail));
+  made.addEventListener("server", ({ detail: { trace } }) => {
+    if (trace?.outcome === "empty" && trace.transcript) showNotice({ code: "empty_reply", message: "Try saying it another way." });
+  });
   made.addEventListener("ended", () => (isOver = true));
   made.addEventListener("state", ({ detail: state }) => {
     if (state !== "connecting") clearNotice("server_starting");
-    if (state === "speaking") clearNotice("engine_failed");
+    if (!["reconnecting", "idle"].includes(state)) clearNotice("server_busy");
+    if (state === "speaking") ["engine_failed", "empty_reply"].forEach((code) => clearNotice(code));
     showStatus(made);
   });
   return made;
@@ -51,7 +55,8 @@ function report(error) {
   showStatus(call);
 }
 
-byId("call").onclick = () => {
+byId("call").onclick = ({ detail: clicks }) => {
+  if (clicks > 1) return; // a double click is one action
   if (call.state === "idle") {
     wantsMicrophone = true;
     return dial();
@@ -76,13 +81,14 @@ byId("composer").onsubmit = (event) => {
     wantsMicrophone = false;
     dial();
   }
+  followCaptions();
   call.say(text);
 };
 
 byId("microphone").onchange = () => call.state !== "idle" && wantsMicrophone && openMicrophone();
 byId("speaker").onchange = () => call.useSpeaker(chosenDevices().speaker).catch(report);
 byId("interrupt").onclick = () => call.interrupt();
-addEventListener("keydown", ({ key }) => key === "Escape" && call.interrupt());
+addEventListener("keydown", ({ key }) => key === "Escape" && !byId("devices").matches(":popover-open") && call.interrupt());
 addEventListener("pagehide", () => call.hangUp());
 
 if (!isSecureContext || !navigator.mediaDevices?.getUserMedia) report(new CallError("insecure_origin"));

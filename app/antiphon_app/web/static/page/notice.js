@@ -17,6 +17,7 @@ const TITLES = {
   server_down: "The server is not answering",
   websocket_blocked: "The call could not connect",
   connection_lost: "The connection was lost",
+  empty_reply: "The assistant had no answer",
   engine_failed: "That turn failed",
 };
 
@@ -44,13 +45,15 @@ export function showNotice({ code, message }, onRetry = null) {
   byId("secure-help").hidden = code !== "insecure_origin";
   if (code === "insecure_origin") explainSecureOrigins();
   if (needsKey) byId("key").focus();
+  if (needsKey) byId("key").select();
 }
 
 /** Clears the notice, or only one with the given code. */
 export function clearNotice(code = shown) {
   if (code !== shown) return;
-  if (byId("notice").contains(document.activeElement)) byId("call").focus();
+  const hadFocus = byId("notice").contains(document.activeElement);
   byId("notice").hidden = true;
+  if (hadFocus) byId("scroller").focus(); // not a button, which a second Enter would press
   shown = retry = null;
 }
 
@@ -61,5 +64,5 @@ function explainSecureOrigins() {
   byId("tunnel-command").textContent = `ssh -L ${port}:localhost:${port} ${host}`;
   byId("tls-address").textContent = `https://${host}:${port}`;
   byId("tls-command").textContent =
-    `antiphon serve --host 0.0.0.0 --port ${port} --tls-cert cert.pem --tls-key key.pem`;
+    `antiphon serve --host 0.0.0.0 --port ${port} --tls-cert cert.pem --tls-key key.pem --set server.api_key=CHOOSE-ONE`;
 }

@@ -7,7 +7,7 @@ const STATES = {
   hearing: ["Hearing you", "Take your time."],
   thinking: ["Thinking", "The reply is on its way."],
   speaking: ["Speaking", "Talk over it to interrupt."],
-  reconnecting: ["Reconnecting", "The connection dropped. The conversation is kept."],
+  reconnecting: ["Reconnecting", "Nobody can hear you for now. The conversation is kept."],
 };
 // A screen reader is told about the line, but not about each turn: it would talk over them.
 const ANNOUNCEMENTS = { idle: "Call ended", connecting: "Connecting", reconnecting: "Connection lost. Reconnecting" };
@@ -19,15 +19,17 @@ let meter;
 
 export function showStatus(call) {
   const { state } = call;
-  const isUnheard = call.muted || !(call.hasMicrophone || ["idle", "connecting"].includes(state));
+  const lacksMicrophone = !(call.hasMicrophone || ["idle", "connecting"].includes(state));
+  const isUnheard = call.muted || lacksMicrophone;
   const [name, hint] = describe(call);
   if (state !== document.body.dataset.state) announce(ANNOUNCEMENTS[state] ?? "Connected");
   document.body.dataset.state = state;
-  document.body.toggleAttribute("data-unheard", isUnheard);
+  document.body.toggleAttribute("data-unheard", isUnheard || state === "reconnecting");
   byId("state").textContent = name;
   byId("hint").textContent = hint;
   byId("call").textContent = state === "idle" ? "Call" : "Hang up";
-  byId("mute").ariaPressed = isUnheard;
+  byId("mute").ariaPressed = lacksMicrophone ? null : call.muted;
+  byId("mute").ariaLabel = byId("mute").title = lacksMicrophone ? "Turn the microphone on" : "Mute";
   byId("interrupt").ariaDisabled = !["thinking", "speaking"].includes(state);
   clearTimeout(meter);
   showLevels(call);
