@@ -12,7 +12,17 @@ from typing import TYPE_CHECKING
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from antiphon.engines.protocols import Asr, Llm, Speech, ToolSpec, Transcript, Tts, WordEnd
+    from antiphon.engines.protocols import (
+        Asr,
+        Llm,
+        Speech,
+        StreamingAsr,
+        ToolSpec,
+        Transcript,
+        Tts,
+        TurnDetector,
+        WordEnd,
+    )
     from antiphon.errors import AntiphonError
     from antiphon.messages import Message, ToolCall
     from antiphon_app.api.asking import Answer
@@ -51,12 +61,14 @@ __all__ = [
     "ReplyEnded",
     "ReplyStarted",
     "Speech",
+    "StreamingAsr",
     "ToolCall",
     "ToolFinished",
     "ToolSpec",
     "ToolStarted",
     "Transcript",
     "Tts",
+    "TurnDetector",
     "TurnFailed",
     "TurnTraced",
     "UserSaid",

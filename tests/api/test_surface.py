@@ -27,7 +27,9 @@ PROMISED = {
     "Asr": "transcribe",
     "Llm": "stream",
     "Tts": "stream",
-    "Transcript": "text confidence",
+    "StreamingAsr": "stream",
+    "TurnDetector": "score",
+    "Transcript": "text confidence end_of_turn",
     "Speech": "samples rate words",
     "WordEnd": "offset seconds",
     "Event": "call_id",
@@ -63,7 +65,7 @@ def test_the_arguments_keep_their_names():
     assert [
         " ".join(list(inspect.signature(getattr(antiphon.Assistant, m)).parameters)[1:]) for m in methods
     ] == [
-        "configs instructions greeting settings asr llm tts",
+        "configs instructions greeting settings asr llm tts turn",
         "function name filler filler_after_s",
         "function",
         "function speculate",

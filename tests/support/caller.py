@@ -40,7 +40,7 @@ async def scripted_engines(
     voice_traits=None,
     **engine_fields,
 ):
-    """The engines stand in for embedded ones, unless they are said to be otherwise."""
+    """The engines stand in for embedded ones, unless they are said to be otherwise or a server is set."""
     own = OwnEngines(
         Opened(asr, "asr", "cpu", asr_capabilities or embedded()),
         Opened(
@@ -53,7 +53,8 @@ async def scripted_engines(
         turn_model,
         speech_probability,
     )
-    async with open_engines(settings, own) as engines:
+    named = {stage: None for stage in ("asr", "tts") if settings.engine_of(stage).provider.needs_url}
+    async with open_engines(settings, replace(own, **named)) as engines:
         if isinstance(tts, FakeTts):
             tts.texts.clear()  # of the phrases that were cached at start-up
         yield replace(engines, **engine_fields)

@@ -136,6 +136,6 @@ class FakeTurnModel:
     def __init__(self, score):
         self.fixed_score = score
 
-    async def score(self, audio):
+    async def score(self, audio, text=""):
         await asyncio.sleep(0.06)
         return self.fixed_score

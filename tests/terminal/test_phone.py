@@ -44,8 +44,10 @@ def answered(phone):
 
 
 async def traces(server):
-    await until(lambda: any(file.stat().st_size for file in server.traces.iterdir()))
-    return [json.loads(line) for file in server.traces.iterdir() for line in file.read_text().splitlines()]
+    await until(lambda: any(file.stat().st_size for file in server.traces.glob("*.jsonl")))
+    return [
+        json.loads(line) for file in server.traces.glob("*.jsonl") for line in file.read_text().splitlines()
+    ]
 
 
 async def test_a_22_khz_voice_plays_without_clicks_on_a_device_that_takes_only_48_khz():

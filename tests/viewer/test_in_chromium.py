@@ -131,7 +131,7 @@ async def test_a_call_is_found_linked_to_and_saved(tmp_path):
         await page.goto(url)
         await page.get_by_label("Calls", exact=True).first.check()
         await expect(rows(page).first).to_contain_text(
-            re.compile("8 turns, loopback.*1 failure · 1 cut-in.*dead air")
+            re.compile("8 turns · 1 failure · 1 cut-in.*dead air.*loopback")
         )
         await rows(page).first.click()
         await expect(page.locator("#call-verdict")).to_be_in_viewport()

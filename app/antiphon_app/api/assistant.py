@@ -22,7 +22,7 @@ import structlog
 
 from antiphon.config import load_settings
 from antiphon.engines.loader import OwnEngines
-from antiphon.engines.protocols import Asr, Llm, Tts
+from antiphon.engines.protocols import Asr, Llm, StreamingAsr, Tts, TurnDetector
 from antiphon.engines.runtime.job import Job, Urgency, working_on
 from antiphon.errors import ConfigError
 from antiphon.messages import Message
@@ -59,9 +59,10 @@ class Assistant:
         instructions: str | None = None,
         greeting: str | None = None,
         settings: Mapping[str, object] | None = None,
-        asr: Asr | None = None,
+        asr: Asr | StreamingAsr | None = None,
         llm: Llm | None = None,
         tts: Tts | None = None,
+        turn: TurnDetector | None = None,
     ) -> None:
         """`configs` are files or profiles, as for `--config`; `settings` is like `{"tts.speed": 1.1}`."""
         shorten_tracebacks()
@@ -69,13 +70,18 @@ class Assistant:
         values = {**(settings or {}), **{key: text for key, text in said.items() if text is not None}}
         self._settings = load_settings([os.fspath(config) for config in configs], values=values)
         for stage, engine, method in (
-            ("asr", asr, "transcribe"),
+            (
+                "asr",
+                asr,
+                "stream" if hasattr(asr, "stream") and not hasattr(asr, "transcribe") else "transcribe",
+            ),
             ("llm", llm, "stream"),
             ("tts", tts, "stream"),
+            ("turn", turn, "score"),
         ):
             if engine is not None and (isinstance(engine, type) or not hasattr(engine, method)):
                 raise ConfigError(f"{stage}= takes an object with a {method}() method; see docs/library.md")
-        self._own = OwnEngines(asr, llm, tts)
+        self._own = OwnEngines(asr, llm, tts, turn)
         self._replier: Replier | None = None
         self._tools: list[Tool] = []
         self._observers: list[Observer] = []

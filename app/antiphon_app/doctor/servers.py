@@ -28,7 +28,7 @@ def check_engine_servers(settings: Settings) -> Iterator[Finding]:
             yield Finding(Verdict.FAILED, subject, problem)
         else:
             took_ms = (time.monotonic() - began) * 1000
-            address = without_secrets(URL(spec.section.base_url or ""))
+            address = without_secrets(URL(spec.section.address))
             yield Finding(Verdict.OK, subject, f"{address} answered in {took_ms:.0f} ms")
 
 

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from antiphon.dialog.machines import Outcome
+from antiphon.engines.metering import UNITS
 from antiphon.settings import BudgetSettings
 from antiphon.trace.budget import budget_lines
 from antiphon.trace.graph import STAGES
@@ -60,6 +61,7 @@ class TurnMetrics:
         self._unheard = counter("interrupted_before_heard", "Replies that the user spoke before.")
         self._cut_ins = counter("cut_ins", "Replies that were heard before the user had finished.")
         self._dead_air = histogram("dead_air", "Long silences within a reply, in each turn that had any.")
+        self._billed = counter("billed", "What was sent to engines that charge for it.", unit=UNITS)
         self._calls = counter("calls", "Calls that have ended.", transport=(), reason=())
         self._jitter = histogram(
             "jitter", "A call's mean change in delay between packets.", "transport", buckets=JITTERS
@@ -90,6 +92,8 @@ class TurnMetrics:
                     histogram.labels(stage if stage in STAGES else "other").observe(ms / 1000)
         self._unheard.inc(turn.was_interrupted_before_heard)
         self._cut_ins.inc(turn.was_cut_in)
+        for unit in UNITS:
+            self._billed.labels(unit).inc(max(turn.metric(f"billed_{unit}"), 0))
         if turn.dead_air_ms:
             self._dead_air.observe(turn.dead_air_ms / 1000)
         for name, histogram in self._of_metric.items():

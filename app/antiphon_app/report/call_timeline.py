@@ -72,7 +72,13 @@ def call_timeline(turns: Sequence[TracedTurn], end: CallEnd | None) -> CallTimel
         notes = [mark.label for mark in own if mark.lane in ("tools", "trouble")]
         exchanges.append(
             Exchange(
-                turn.turn, zero, turn.first_audio_ms, turn.silence_ms, turn.transcript, turn.reply, notes
+                turn.turn,
+                zero,
+                turn.first_audio_ms if turn.was_waited_for else None,
+                turn.silence_ms,
+                turn.transcript,
+                turn.reply,
+                notes,
             )
         )
         marks += own

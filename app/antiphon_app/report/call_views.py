@@ -90,4 +90,4 @@ def _exchanges(call: CallTimeline) -> Table:
 
 
 def _clock(ms: float) -> str:
-    return "{}:{:02}".format(*divmod(round(max(ms, 0) / 1000), 60))
+    return "{}:{:02}".format(*divmod(int(max(ms, 0) / 1000), 60))

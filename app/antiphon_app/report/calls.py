@@ -10,7 +10,7 @@ import msgspec
 from antiphon.errors import AntiphonError
 from antiphon.text_files import decode_text
 from antiphon.trace.spans import Ms
-from antiphon.trace.store import CALLS
+from antiphon.trace.store import CALLS, CALLS_SUFFIX
 from antiphon_app.report.reading import read_lines, trace_files
 from antiphon_app.report.turns import TracedTurn
 
@@ -79,7 +79,7 @@ def read_ends(folder: Path, call_ids: Collection[str]) -> dict[str, CallEnd]:
     """From the `calls` folder beside the traces, newest first, until all are found."""
     ends: dict[str, CallEnd] = {}
     with suppress(AntiphonError):  # there may be no such folder
-        for file in reversed(trace_files(folder / CALLS)):
+        for file in reversed(trace_files(folder / CALLS, CALLS_SUFFIX)):
             for _, line in read_lines(file):
                 if (end := parse_end(line)) and end.call_id in call_ids:
                     ends[end.call_id] = end

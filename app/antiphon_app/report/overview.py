@@ -104,6 +104,12 @@ def _health(summary: Summary) -> Table:
         grid.add_row("Error", plain(f"{error} ({counted(count, 'turn')})", "red"))
     if medians := [METRIC_LABELS[name].format(points["p50"]) for name, points in summary.metrics.items()]:
         grid.add_row("Medians", ", ".join(medians))
+    if summary.billed:
+        amounts = (
+            f"{amount:,.0f} {unit.replace('audio_s', 's of audio').replace('_', ' ')}"
+            for unit, amount in summary.billed.items()
+        )
+        grid.add_row("Billed", ", ".join(amounts))
     if summary.estimated:
         grid.add_row("Estimated first audio", f"{counted(summary.estimated, 'turn')}; no client report")
     return grid

@@ -26,14 +26,14 @@ REQUIRED: dict[str, Callable[[object], bool]] = {
 Warn = Callable[[str], None]
 
 
-def trace_files(path: Path) -> list[Path]:
+def trace_files(path: Path, suffix: str = ".jsonl") -> list[Path]:
     """Oldest first. The repository's sample stands in only until there are real traces."""
     path = path.expanduser()
     try:
         if not path.is_dir():
             path.stat()
             return [path]
-        files = sorted(file for file in path.iterdir() if file.suffix.lower() == ".jsonl" and file.is_file())
+        files = sorted(file for file in path.iterdir() if file.suffix.lower() == suffix and file.is_file())
     except OSError as error:
         raise unreadable(path, error) from None
     return [file for file in files if file.name != SAMPLE] or files

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from antiphon.engines.metering import UNITS
 from antiphon.trace.budget import LINE_OF_STAGE, OUTSIDE_SERVER, over_budget, overruns
 from antiphon.trace.spans import is_number
 from antiphon_app.report.turns import TracedTurn, in_order
@@ -52,6 +53,7 @@ class Summary:
     in_server: Line | None
     stages: dict[str, Line]  # with `first_text` beside its two parts
     metrics: dict[str, Spread]
+    billed: dict[str, float]  # in all, by unit
     errors: dict[str, int]
     slowest: list[TracedTurn]
     sample: list[TracedTurn]  # of the turns that were heard
@@ -107,6 +109,7 @@ class _Tally:
         self._first_audio, self._in_server, self._dead_air = array("d"), array("d"), array("d")
         self._waited, self._took, self._over = _Stages(), _Stages(), _Stages()
         self._metrics = {name: array("d") for name in METRICS}
+        self._billed = dict.fromkeys(UNITS, 0.0)
         self._slowest: list[tuple[float, int, TracedTurn]] = []
         self._sample: list[TracedTurn] = []
         self._chance = random.Random(0).random
@@ -119,6 +122,8 @@ class _Tally:
         self._underran += turn.ran_dry
         self._unheard += turn.was_interrupted_before_heard
         self._cut_ins += turn.was_cut_in
+        for unit in UNITS:
+            self._billed[unit] += turn.metric(f"billed_{unit}")
         self._dead_air.append(turn.dead_air_ms)
         for name, values in self._metrics.items():
             if (value := turn.metrics.get(name)) is not None and is_number(value):
@@ -179,6 +184,7 @@ class _Tally:
             in_server=line(inside, np.asarray(self._in_server)) if heard else None,
             stages={name: line(budget.get(name), ms, name) for name, ms in self._waited.columns().items()},
             metrics={name: spread(np.asarray(values)) for name, values in self._metrics.items() if values},
+            billed={unit: round(amount, 1) for unit, amount in self._billed.items() if amount},
             errors=dict(self._errors.most_common(3)),
             slowest=[turn for _, _, turn in sorted(self._slowest, reverse=True)],
             sample=sorted(

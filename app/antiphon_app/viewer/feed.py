@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from antiphon.errors import AntiphonError
 from antiphon.trace.record import Record
+from antiphon.trace.store import CALLS_SUFFIX
 from antiphon_app.report.calls import CallEnd, parse_end
 from antiphon_app.report.reading import SAMPLE, parse, read_lines, resaved_lines, trace_files
 from antiphon_app.report.turns import TracedTurn, parse_turn
@@ -24,9 +25,9 @@ def time_of(record: Record) -> str:
     return str(record.get("time") or "")
 
 
-def live_files(folder: Path) -> list[Path]:
+def live_files(folder: Path, suffix: str = ".jsonl") -> list[Path]:
     try:
-        return [file for file in trace_files(folder) if file.name != SAMPLE]
+        return [file for file in trace_files(folder, suffix) if file.name != SAMPLE]
     except AntiphonError:  # the folder comes with the first turn
         return []
 
@@ -68,12 +69,16 @@ class Feed:
         return self._newest(read, lambda found: found[0].time or "")
 
     def ends(self) -> Iterator[CallEnd]:
-        return self._newest(lambda line, _: parse_end(line), lambda end: end.started or "")
+        return self._newest(lambda line, _: parse_end(line), lambda end: end.started or "", CALLS_SUFFIX)
 
-    def _newest(self, read: Callable[[bytes, Path], T | None], time: Callable[[T], str]) -> Iterator[T]:
+    def _newest(
+        self, read: Callable[[bytes, Path], T | None], time: Callable[[T], str], suffix: str = ".jsonl"
+    ) -> Iterator[T]:
         """Newest first, and one more than the page shows, so that it can tell when there are more."""
         merged = heapq.merge(
-            *(self._unread(file, read) for file in reversed(live_files(self._folder))), key=time, reverse=True
+            *(self._unread(file, read) for file in reversed(live_files(self._folder, suffix))),
+            key=time,
+            reverse=True,
         )
         return itertools.islice(merged, MOST_TURNS + 1)
 

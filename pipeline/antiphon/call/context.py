@@ -10,7 +10,8 @@ from antiphon.dialog.facts import Fact
 from antiphon.events import Event
 from antiphon.ids import new_id, request_id
 from antiphon.listen.listener import RecognitionConfig
-from antiphon.listen.recognition import BufferedRecognitionStream
+from antiphon.listen.recognition import BufferedRecognitionStream, RecognitionStream
+from antiphon.listen.streaming import LiveRecognitionStream
 from antiphon.settings import Settings
 from antiphon.tasks import Tasks
 from antiphon.tools.toolbox import Toolbox
@@ -44,11 +45,12 @@ class CallContext:
         settings, asr = self.settings, self.engines.asr.capabilities
         return RecognitionConfig(
             self.id,
-            BufferedRecognitionStream(
-                self.engines.asr, LOCAL_PASS_S if asr.local else REMOTE_PASS_S, asr.checks_prefix
-            ),
+            self._recognition_stream(),
             self.engines.turn_model,
-            partials=not asr.metered if settings.asr.partials is None else settings.asr.partials,
+            partials=(asr.streams or not asr.metered)
+            if settings.asr.partials is None
+            else settings.asr.partials,
+            streams=asr.streams,
             speculates=settings.turn.speculate,
             anticipates=asr.checks_prefix,
             is_asr_local=asr.local,
@@ -58,3 +60,9 @@ class CallContext:
             is_english=settings.asr.language == "en",
             longest_turn_s=settings.turn.max_length_s,
         )
+
+    def _recognition_stream(self) -> RecognitionStream:
+        asr, can = self.engines.asr, self.engines.asr.capabilities
+        if can.streams:
+            return LiveRecognitionStream(asr.listen, self.tasks, self.id)
+        return BufferedRecognitionStream(asr, LOCAL_PASS_S if can.local else REMOTE_PASS_S, can.checks_prefix)

@@ -85,6 +85,9 @@ class Session:
         self.configure(options)  # so that a recording starts with the policy
         if settings.turn.pauses != PauseSettings():
             self._tell(facts.PausesRecalled(PauseProfile.of(settings.turn.pauses)))
+        for engine in (engines.asr, engines.tts):
+            if engine.capabilities.during_call:
+                call.tasks.spawn(engine.capabilities.during_call(call.id))
         if settings.llm.greeting:
             self._is_greeting_due = True
             call.tasks.call_later(GREETING_DELAY_S, lambda: None if self._opener else self._greet())

@@ -42,6 +42,8 @@ class Tracing:
         self._loop = asyncio.get_running_loop()
         self._began, self._started = self._loop.time(), datetime.now(UTC)
         self._has_turns = False
+        self._billed = self._engines.meter.open(call.id)
+        self._traced_bill = dict(self._billed)
         self._engines.vitals.call_started()
         if self.recorder:
             self.recorder.log(
@@ -69,6 +71,11 @@ class Tracing:
         heading = Heading(self._call.id, turn, source, outcome, *texts, self._setup(), self._place(timeline))
         now = self._loop.time()
         record = make_record(heading, timeline, now, self._started + timedelta(seconds=now - self._began))
+        record["metrics"] |= {
+            f"billed_{unit}": round(amount - self._traced_bill[unit], 3)
+            for unit, amount in self._billed.items()
+        }
+        self._traced_bill = dict(self._billed)
         kept = shortened(record)
         facts = {key: kept[key] for key in ("turn", "outcome", "first_audio_ms", "over_budget", *TEXT_FIELDS)}
         if outcome is Outcome.FAILED:
@@ -83,6 +90,7 @@ class Tracing:
 
     def close(self, reason: str, reception: Reception) -> None:
         self._engines.vitals.call_ended()
+        self._engines.meter.close(self._call.id)
         if self._store:
             record = {
                 "version": VERSION,
@@ -93,6 +101,7 @@ class Tracing:
                 "transport": self._transport,
                 "loss": reception.loss,
                 "jitter_ms": reception.jitter_ms,
+                "billed": {unit: round(amount, 3) for unit, amount in self._billed.items()},
             }
             self._store.write_call(record, self._has_turns)
         if self.recorder:

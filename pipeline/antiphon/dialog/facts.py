@@ -21,6 +21,7 @@ class VoicePaused:
     asked: bool = False  # the assistant's last sentence was a question
     question: str = ""  # that sentence
     in_noise: bool = False  # the room is loud enough to hide soft syllables
+    guess: str = ""  # interim words that may be all of them
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Transcribed:
     failed: bool = False
     backdrop: Backdrop = field(default_factory=Backdrop)
     completeness: float | None = None  # the log-odds that an utterance ends on these words
+    end_of_turn: float | None = None  # the ASR's own probability that the turn is over
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def watch_pause(moves: Moves) -> None:
         wait = Wait(endpointing.max_wait_s, "no score yet")
     else:
         evidence = Evidence(
-            said.whole_text, said.score, said.completeness, said.asked, said.question, said.in_noise
+            said.whole_text, said.mean_score, said.completeness, said.asked, said.question, said.in_noise
         )
         so_far_s = longest_s(between_words(said.pauses, len(tokens(said.whole_text))))
         wait = endpointing.wait(evidence, state.policy.words, state.profile, so_far_s)

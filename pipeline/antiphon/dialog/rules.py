@@ -9,6 +9,7 @@ from antiphon.dialog.machines import Cue, Floor, Outcome
 from antiphon.dialog.moves import Moves
 from antiphon.dialog.overlap import is_real_speech
 from antiphon.dialog.state import Dialog
+from antiphon.dialog.words import tokens
 
 RULES = 2  # raise this when the same facts could give other effects, so that `replay` can say why
 
@@ -42,11 +43,13 @@ def _take_in(moves: Moves, fact: facts.Fact) -> None:
             pausing.note_pause(moves, fact)
             moves.cue_floor(Cue.VOICE)
             moves.update_utterance(take=None, text=None, failed=False, refused=False)
-            moves.update_utterance(is_scored=False, score=None, wait=None)
+            moves.update_utterance(is_scored=False, score=None, asr_score=None, wait=None, guess="")
         case facts.VoicePaused() if state.floor in (Floor.SPEAKING, Floor.OVERLAP):
             moves.cue_floor(Cue.SILENCE)
             moves.update_utterance(take=moves.transcribe(), under_load=fact.under_load)
             moves.update_utterance(asked=fact.asked, question=fact.question, in_noise=fact.in_noise)
+            moves.update_utterance(guess=fact.guess)
+            _speculate(moves)
         case facts.TurnScored() if fact.take == take:
             moves.update_utterance(is_scored=True, score=fact.score)
         case facts.SilenceLasted() if fact.take == take:
@@ -130,6 +133,11 @@ def _utterance_transcribed(moves: Moves, heard: facts.Transcribed) -> None:
     whole = heard.take == moves.utterance.take
     if whole:
         moves.update_utterance(text=heard.text, failed=heard.failed, completeness=heard.completeness)
+        if (guess := moves.utterance.guess) and (
+            tokens(guess) != tokens(heard.text) or _reason_for_silence(moves)
+        ):
+            moves.discard_draft()
+        moves.update_utterance(asr_score=heard.end_of_turn, guess="")
     if moves.state.is_overlap:
         if is_real_speech(heard.text, heard.confidence, whole, heard.backdrop, moves.state.policy.words):
             _take_floor(moves, heard.text)
@@ -174,8 +182,12 @@ def _speculate(moves: Moves) -> None:
         and state.policy.speculate
         and not (state.on_hold or _reason_for_silence(moves))
     )
-    if wanted and moves.utterance.text and moves.utterance.drafts < MOST_DRAFTS:
-        moves.draft_reply(moves.utterance.text)
+    if (
+        wanted
+        and (text := moves.utterance.text or moves.utterance.guess)
+        and moves.utterance.drafts < MOST_DRAFTS
+    ):
+        moves.draft_reply(text)
 
 
 def _endpointed(moves: Moves) -> None:

@@ -39,6 +39,7 @@ class Utterance:
     turn: int  # provisional during an overlap
     take: int | None = None  # the take that covers all of it; none while the voice goes on
     text: str | None = None  # that take's words, once they are known
+    guess: str = ""  # until then, what a draft may answer
     failed: bool = False
     interrupted: bool = False  # it cut a reply short
     refused: bool = False  # the client has cancelled its reply in advance
@@ -52,7 +53,14 @@ class Utterance:
     resumes: EndedTurn | None = None  # it began so soon after that turn's reply that it may be the rest of it
     is_scored: bool = False  # the end-of-turn model has answered about this pause
     score: float | None = None
+    asr_score: float | None = None
     wait: Wait | None = None  # the silence that is being waited for
+
+    @property
+    def mean_score(self) -> float | None:
+        """The probability that the turn is over, by the end-of-turn model and the ASR, as far as they say."""
+        scores = [score for score in (self.score, self.asr_score) if score is not None]
+        return sum(scores) / len(scores) if scores else None
 
     @property
     def whole_text(self) -> str:

@@ -1,6 +1,6 @@
 """What an opened engine is and can do. The pipeline reads this, and guesses nothing from a name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,6 +52,9 @@ class Capabilities:
     context_tokens: int | None = None  # an LLM's, for prompt and reply together
     count_tokens: Callable[[str], int] | None = None  # exactly, as the LLM would
     checks_prefix: bool = False  # an ASR that takes `prefix` as a guess, which may be wrong
+    streams: bool = False  # an ASR that works while the caller speaks
+    # Runs for as long as a call does, given its id, as to keep a connection warm.
+    during_call: Callable[[str], Coroutine[object, object, None]] | None = None
     batch_size: int = 1  # how many requests an ASR gains from having at once
     voice: VoiceTraits = field(default_factory=VoiceTraits)
 
@@ -64,6 +67,7 @@ class Capabilities:
             metered=bool(getattr(engine, "metered", not local)),
             calls_tools=bool(getattr(engine, "calls_tools", True)),
             speculates=bool(getattr(engine, "speculate", False)),
+            streams=stage == "asr" and not hasattr(engine, "transcribe"),
             repeatable=stage != "llm",  # a user's own LLM may act as it writes
         )
 

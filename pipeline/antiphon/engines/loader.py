@@ -5,21 +5,30 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from antiphon.audio.pcm import Samples
 from antiphon.call.engines import Engines
-from antiphon.engines.asr.chinese import SimplifiedAsr
+from antiphon.call.memory import tokens_in_tools
+from antiphon.conversation.items import estimate_tokens
+from antiphon.engines.asr.chinese import SimplifiedAsr, simplified
 from antiphon.engines.asr.guard import GuardedAsr
 from antiphon.engines.asr.hotwords import CheckedHotwords
+from antiphon.engines.asr.live import LiveAsr
 from antiphon.engines.capabilities import Capabilities
 from antiphon.engines.llm.guard import GuardedLlm
-from antiphon.engines.protocols import Asr, Llm, Tts, TurnModel
+from antiphon.engines.metering import MeteredAsr, MeteredLlm, MeteredTts
+from antiphon.engines.protocols import Asr, Llm, StreamingAsr, ToolSpec, Tts, TurnDetector
 from antiphon.engines.registry import function
 from antiphon.engines.resilience.breaker import Breaker
 from antiphon.engines.resilience.deadline import Deadline
 from antiphon.engines.resilience.failover import Candidate, Failover, as_named
-from antiphon.engines.resilience.resilient import ResilientAsr, ResilientLlm, ResilientTts, ResilientTurnModel
+from antiphon.engines.resilience.resilient import (
+    ResilientAsr,
+    ResilientLlm,
+    ResilientTts,
+    ResilientTurnDetector,
+)
 from antiphon.engines.runtime.opening import Opened, Resources, in_thread
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.engines.runtime.store import ModelStore
@@ -27,6 +36,7 @@ from antiphon.engines.specs import EngineSpec, engine_specs, fetch_model, fetch_
 from antiphon.engines.warm_up import check_language, small_request, warm_up
 from antiphon.errors import AntiphonError, EngineError
 from antiphon.listen.vad.silero import Silero
+from antiphon.messages import Message
 from antiphon.settings import EngineSettings, Settings
 from antiphon.speak.synthesis.cache import with_phrase_cache
 
@@ -35,10 +45,10 @@ from antiphon.speak.synthesis.cache import with_phrase_cache
 class OwnEngines:
     """Objects to use in place of the engines that the settings name."""
 
-    asr: Asr | Opened[Asr] | None = None
+    asr: Asr | StreamingAsr | Opened[Asr] | None = None
     llm: Llm | Opened[Llm] | None = None
     tts: Tts | Opened[Tts] | None = None
-    turn_model: TurnModel | None = None
+    turn_model: TurnDetector | None = None
     speech_probability: Callable[[], Callable[[Samples], float]] | None = None
 
 
@@ -68,6 +78,7 @@ async def open_engines(
             own.speech_probability or Silero().stream,
             await _load_turn_model(settings, resources, own.turn_model),
             {stage: loaded[0].describe() for stage, loaded in stages.items()},
+            meter=resources.meter,
             trouble=partial(trouble_in, resources.scheduler, settings),
             is_loaded=resources.scheduler.is_loaded,
             busy_s=resources.scheduler.busy_s,
@@ -167,10 +178,13 @@ async def _load_stages(
     return {stage: [loaded[spec.name] for spec in specs if spec.stage == stage] for stage in own}
 
 
-def _as_opened(stage: str, engine: object) -> Opened[Any]:
+def _as_opened(stage: str, engine: Any) -> Opened[Any]:
     if isinstance(engine, Opened):
         return engine
-    return Opened(engine, type(engine).__name__, "own", Capabilities.declared_by(stage, engine))
+    capabilities = Capabilities.declared_by(stage, engine)
+    return Opened(
+        LiveAsr(engine) if capabilities.streams else engine, type(engine).__name__, "own", capabilities
+    )
 
 
 async def _load(spec: EngineSpec, resources: Resources) -> LoadedEngine:
@@ -197,39 +211,58 @@ async def _named(spec: EngineSpec, work: Awaitable[Any]) -> Any:
 def _resilient_llm(loaded: Sequence[LoadedEngine], resources: Resources, is_own: bool) -> ResilientLlm:
     """A user's own LLM gets the conversation as it is, and may choose to say nothing."""
 
-    def guarded(one: LoadedEngine) -> Llm:
-        clock = one.spec.settings.llm.clock
-        return GuardedLlm(one.opened.engine, one.opened.capabilities.local if clock is None else clock)
+    def wrapped(one: LoadedEngine) -> Llm:
+        llm, clock, capabilities = one.opened.engine, one.spec.settings.llm.clock, one.opened.capabilities
+        if is_own and one is loaded[0]:
+            return cast(Llm, llm)
+        if capabilities.metered and not capabilities.prefills:
+            llm = MeteredLlm(llm, resources.meter, _tokens_in)
+        return GuardedLlm(llm, capabilities.local if clock is None else clock)
 
-    primary = loaded[0].opened.engine if is_own else guarded(loaded[0])
-    return ResilientLlm(failover_for(loaded, resources, [primary, *map(guarded, loaded[1:])]))
+    return ResilientLlm(failover_for(loaded, resources, list(map(wrapped, loaded))))
+
+
+def _tokens_in(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> int:
+    return sum(map(estimate_tokens, messages)) + tokens_in_tools(tools)
 
 
 def _resilient_asr(loaded: Sequence[LoadedEngine], resources: Resources) -> ResilientAsr:
-    guarded: list[Asr] = [GuardedAsr(one.opened.engine) for one in loaded]
-    if hotwords := loaded[0].spec.settings.asr.hotwords:
-        guarded = [CheckedHotwords(asr, hotwords) for asr in guarded]
-    is_mandarin = loaded[0].spec.settings.asr.language == "zh"
-    wrappers = [SimplifiedAsr(asr) for asr in guarded] if is_mandarin else guarded
-    return ResilientAsr(failover_for(loaded, resources, wrappers))
+    settings = loaded[0].spec.settings.asr
+
+    def wrapped(one: LoadedEngine) -> Asr:
+        asr, is_metered = one.opened.engine, one.opened.capabilities.metered
+        if isinstance(asr, LiveAsr):  # it guards itself, and its audio is not there to be sent twice
+            asr.respell = simplified if settings.language == "zh" else asr.respell
+            asr.count = resources.meter.charge_audio if is_metered else asr.count
+            return asr
+        guarded: Asr = GuardedAsr(MeteredAsr(asr, resources.meter) if is_metered else asr)
+        if settings.hotwords:
+            guarded = CheckedHotwords(guarded, settings.hotwords)
+        return SimplifiedAsr(guarded) if settings.language == "zh" else guarded
+
+    return ResilientAsr(failover_for(loaded, resources, list(map(wrapped, loaded))))
 
 
 async def _resilient_tts(
     loaded: Sequence[LoadedEngine], resources: Resources, phrases: Sequence[str] = ()
 ) -> ResilientTts:
     """Each engine has its own cache, inside its breaker, so `phrases` can be said with every engine down."""
-    cached = [
-        await with_phrase_cache(one.opened.engine, one.spec.settings, [] if one.fault else phrases)
-        for one in loaded
-    ]
+    cached = []
+    for one in loaded:
+        tts = (
+            MeteredTts(one.opened.engine, resources.meter)
+            if one.opened.capabilities.metered
+            else one.opened.engine
+        )
+        cached.append(await with_phrase_cache(tts, one.spec.settings, [] if one.fault else phrases))
     # A server's TTS costs this machine nothing, so there is no load to take off it.
     is_loaded = resources.scheduler.is_loaded if loaded[0].opened.capabilities.local else lambda: False
     return ResilientTts(failover_for(loaded, resources, cached), is_loaded)
 
 
 async def _load_turn_model(
-    settings: Settings, resources: Resources, own: TurnModel | None
-) -> TurnModel | None:
+    settings: Settings, resources: Resources, own: TurnDetector | None
+) -> TurnDetector | None:
     model = own
     if model is None and settings.turn.model != "":
         path = await in_thread(lambda: fetch_turn_model_if_any(settings, resources.store, try_again=False))
@@ -240,6 +273,6 @@ async def _load_turn_model(
     if model is None:
         return None
     deadline = Deadline("turn.model", settings.faults.asr_deadline_s, "faults.asr_deadline_s")
-    return ResilientTurnModel(
+    return ResilientTurnDetector(
         Failover(Candidate("turn.model", model, deadline, Capabilities(repeatable=False)))
     )

@@ -1,6 +1,6 @@
 """What the pipeline needs from a model. Closing a stream cancels the work behind it."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from antiphon.messages import Message, ToolCall
 class Transcript:
     text: str  # empty when the audio holds no words
     confidence: float = 1.0  # from 0 to 1; engines that cannot tell leave it at 1
+    end_of_turn: float | None = None  # the probability that the speaker has finished, if the engine can tell
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Asr(Protocol):
         """All the words in 16 kHz `audio`. `prefix` is a hint: how earlier passes agreed that it begins."""
 
 
+class StreamingAsr(Protocol):
+    def stream(self, audio: AsyncIterator[Samples]) -> AsyncGenerator[Transcript, None]:
+        """All the words so far, whenever they change. `audio` comes as it is spoken, and ends at a pause."""
+
+
 class Llm(Protocol):
     def stream(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()
@@ -67,6 +73,6 @@ class DeclaredTts(Tts, Protocol):
     def capabilities(self) -> Capabilities: ...
 
 
-class TurnModel(Protocol):
-    async def score(self, audio: Samples) -> float:
-        """The probability that the speaker of 16 kHz `audio` has finished."""
+class TurnDetector(Protocol):
+    async def score(self, audio: Samples, text: str = "") -> float:
+        """The probability that the speaker of 16 kHz `audio` has finished. `text` is their words so far."""

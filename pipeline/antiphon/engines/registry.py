@@ -17,10 +17,15 @@ class Provider:
     open: str  # async (its section of the settings, Resources) -> Opened
     fetch: str | None = None  # (its section of the settings, ModelStore) -> the model's path
     needs_url: bool = False  # it is a server, at `base_url`
+    default_url: str | None = None  # of a hosted service, which needs a key
     cuda_obstacle: str | None = None  # () -> what keeps it from the GPU, if anything; unset: CPU only
     prefers_cuda: bool = True  # `device = "auto"` takes a GPU if there is one
     clones: bool = False  # it takes tts.reference_audio
     piper_voices: bool = False  # `language` picks a Piper voice for it
+
+
+def _hosted(open: str, default_url: str) -> Provider:
+    return Provider(open, needs_url=True, default_url=default_url)
 
 
 _REMOTE_ASR = Provider(".remote.asr:open_asr", needs_url=True)
@@ -37,6 +42,11 @@ PROVIDERS: dict[str, dict[str, Provider]] = {
         ),
         "openai": _REMOTE_ASR,
         "vllm": _REMOTE_ASR,
+        "vllm_realtime": Provider(".asr.vllm_realtime.engine:VllmRealtimeAsr.open", needs_url=True),
+        "openai_realtime": _hosted(
+            ".asr.openai_realtime.engine:OpenAiRealtimeAsr.open", "https://api.openai.com/v1"
+        ),
+        "deepgram": _hosted(".asr.deepgram.engine:DeepgramAsr.open", "https://api.deepgram.com"),
     },
     "llm": {
         "embedded": Provider(".llm.embedded.engine:open_llm", ".llm.embedded.fetch:fetch_llm"),
@@ -68,6 +78,8 @@ PROVIDERS: dict[str, dict[str, Provider]] = {
         ),
         "openai": Provider(".remote.tts:open_tts", needs_url=True),
         "vllm": Provider(".remote.omni:open_omni", needs_url=True, clones=True),
+        "cartesia": _hosted(".tts.cartesia.engine:CartesiaTts.open", "https://api.cartesia.ai"),
+        "elevenlabs": _hosted(".tts.elevenlabs.engine:ElevenLabsTts.open", "https://api.elevenlabs.io"),
     },
 }
 

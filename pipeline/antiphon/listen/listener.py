@@ -8,7 +8,7 @@ from typing import Protocol
 from antiphon.audio.pcm import CALL_RATE, LISTEN_RATE, Samples
 from antiphon.dialog import effects, facts
 from antiphon.dialog.overlap import Backdrop
-from antiphon.engines.protocols import Transcript, TurnModel
+from antiphon.engines.protocols import Transcript, TurnDetector
 from antiphon.engines.runtime.job import Urgency
 from antiphon.listen.audio_input import AudioInput
 from antiphon.listen.batching import LONGEST_IN_QUIET, LONGEST_IN_SPEECH, Sameness
@@ -28,6 +28,7 @@ DEAD_MICROPHONE_S = 4.0
 HASTE_S = 0.25
 QUIET_ROOM_DB = 25.0  # below the user: even the faint end of a word stands clear
 NOISY_ROOM_DB = 18.0
+SENTENCE_ENDS = tuple(".?!。？！")
 
 # The silence after which transcription starts.
 EARLIEST_PAUSE_S = 0.04
@@ -42,8 +43,9 @@ class RecognitionConfig:
 
     call_id: str
     stream: RecognitionStream
-    turn_model: TurnModel | None
+    turn_model: TurnDetector | None
     partials: bool
+    streams: bool  # the ASR sends interim words unasked
     speculates: bool
     anticipates: bool  # a pass that was begun too soon makes the next one quicker
     is_asr_local: bool
@@ -148,7 +150,9 @@ class Listener:
                 backdrop = self._replies.backdrop()
                 odds = completeness(heard.text, backdrop.asked) if self._config.is_english else None
                 self._tell(
-                    facts.Transcribed(effect.take, heard.text, heard.confidence, False, backdrop, odds)
+                    facts.Transcribed(
+                        effect.take, heard.text, heard.confidence, False, backdrop, odds, heard.end_of_turn
+                    )
                 )
                 self._share(segment)
             else:
@@ -234,7 +238,12 @@ class Listener:
             self._watch_pause(segment)
         elif silence_s >= self._pause_needed_s(segment):
             self._pause(segment)
-        elif self._is_turn and config.partials and segment.is_due_a_partial and not config.is_loaded():
+        elif not (self._is_turn and config.partials):
+            return
+        elif config.streams:
+            if segment.has_new_words():
+                self._share(segment)
+        elif segment.is_due_a_partial and not config.is_loaded():
             segment.transcribe_interim(Urgency.PARTIAL, lambda _: self._share(segment))
 
     def _pause_needed_s(self, segment: SpeechSegment) -> float:
@@ -257,7 +266,14 @@ class Listener:
         self._pause_s = segment.silence_s
         backdrop = self._replies.backdrop()
         in_noise = self.input.detector.clearance_db < NOISY_ROOM_DB
-        self._tell(facts.VoicePaused(is_crowded, backdrop.asked, backdrop.question, in_noise))
+        self._tell(
+            facts.VoicePaused(is_crowded, backdrop.asked, backdrop.question, in_noise, self._guess(segment))
+        )
+
+    def _guess(self, segment: SpeechSegment) -> str:
+        """A streaming ASR's interim words, unless the last few seem still to come."""
+        text = segment.recognition.text if self._config.streams else ""
+        return text if text.endswith(SENTENCE_ENDS) else ""
 
     def _watch_pause(self, segment: SpeechSegment) -> None:
         if self._detection:

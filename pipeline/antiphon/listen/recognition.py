@@ -43,6 +43,9 @@ class Recognition(Protocol):
     async def latest_words(self) -> Transcript:
         """The words of the last few seconds at least, at a cost that does not grow with the segment."""
 
+    def close(self) -> None:
+        """No more audio will come. A flush that is under way still gets its words."""
+
 
 class RecognitionStream(Protocol):
     def begin(self) -> Recognition:
@@ -115,6 +118,9 @@ class _BufferedRecognition:
             note(audio_ms=LATEST_WORDS * 1000 // LISTEN_RATE)
             return await self._stream.asr.transcribe(self._audio()[-LATEST_WORDS:])
 
+    def close(self) -> None:
+        """It works only when it is asked to."""
+
     async def _pass(self, audio: Samples) -> Transcript:
         prefix = self._latest if self._stream.checks_prefix else self._agreed
         heard = await self._stream.asr.transcribe(audio, prefix)
@@ -122,7 +128,7 @@ class _BufferedRecognition:
         earlier, later = _WORD.findall(self._latest)[:-1], _WORD.findall(heard.text.strip())[:-1]
         same = takewhile(lambda pair: pair[0] == pair[1], zip(earlier, later, strict=False))
         self._agreed, self._latest = "".join(word for word, _ in same), heard.text.strip()
-        return Transcript(self.text, heard.confidence)
+        return Transcript(self.text, heard.confidence, heard.end_of_turn)
 
     def _settle(self, length: int) -> None:
         self._settled, self._latest, self._agreed = self.text, "", ""

@@ -44,6 +44,7 @@ class SpeechSegment:
         self._interims: list[asyncio.Task[None]] = []  # passes over a voice that is still going on
         self._overtaken: list[asyncio.Task[None]] = []  # passes for an earlier pause
         self._partial_at = audio_input.position
+        self._shown = ""
         self._pause_spans: list[Span] = []
         self._speech_span: Span | None = None  # the stretch before this pause
 
@@ -119,6 +120,17 @@ class SpeechSegment:
 
     def close(self, keep_transcript: bool) -> None:
         _cancel(self._running() if keep_transcript else self._running() + self.evidence)
+        if keep_transcript and (passes := [task for task in self.evidence if not task.done()]):
+            passes[-1].add_done_callback(lambda _: self.recognition.close())  # it may not have flushed yet
+        else:
+            self.recognition.close()
+
+    def has_new_words(self) -> bool:
+        """From an ASR that sends them unasked."""
+        before, self._shown = self._shown, self.recognition.text
+        if self._shown and not before and self.began:
+            self.timeline.notes.setdefault("first_partial_ms", round((self._now() - self.began) * 1000, 1))
+        return self._shown != before
 
     def _running(self) -> list[asyncio.Task[None]]:
         """The passes that are not for the present pause."""

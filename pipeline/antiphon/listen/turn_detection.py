@@ -7,7 +7,7 @@ import structlog
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
 from antiphon.dialog import effects, facts
-from antiphon.engines.protocols import TurnModel
+from antiphon.engines.protocols import TurnDetector
 from antiphon.engines.runtime.job import Job, Urgency, working_on
 from antiphon.errors import describe
 from antiphon.listen.segment import SpeechSegment
@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 
 class TurnDetectionStream:
-    def __init__(self, model: TurnModel, tasks: Tasks, tell: Callable[[facts.Fact], None]) -> None:
+    def __init__(self, model: TurnDetector, tasks: Tasks, tell: Callable[[facts.Fact], None]) -> None:
         self._model = model
         self._tasks = tasks
         self._tell = tell
@@ -41,7 +41,7 @@ class TurnDetectionStream:
         span, score = segment.add_pause_span("turn_model"), None
         try:
             with working_on(Job(lambda: Urgency.WAITING, segment.request_id)):
-                score = await self._model.score(audio)
+                score = min(1.0, max(0.0, float(await self._model.score(audio, segment.recognition.text))))
         except Exception as error:
             log.warning("the end-of-turn model failed", reason=describe(error))
         else:

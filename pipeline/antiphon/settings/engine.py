@@ -1,5 +1,6 @@
 """What the three stages have in common."""
 
+import re
 from typing import ClassVar, Literal, Self
 
 from pydantic import SecretStr, field_validator, model_validator
@@ -11,7 +12,7 @@ Device = Literal["auto", "cpu", "cuda"]
 
 
 class EngineSettings(Section):
-    """Each stage runs in this process, or behind an OpenAI-style server."""
+    """Each stage runs in this process, or on a server."""
 
     stage: ClassVar[str]
     engine: str = "embedded"
@@ -23,6 +24,10 @@ class EngineSettings(Section):
     @property
     def provider(self) -> Provider:
         return PROVIDERS[self.stage][self.engine]
+
+    @property
+    def address(self) -> str:
+        return self.base_url or self.provider.default_url or ""
 
     def check_supported(self) -> None:
         """Raises if these settings ask the engine for something that it cannot do."""
@@ -40,12 +45,14 @@ class EngineSettings(Section):
     def _is_http(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        if not is_http_address(url):
+        if not is_http_address(url := re.sub(r"^ws(?=s?://)", "http", url)):
             raise ValueError("should be an address such as http://127.0.0.1:8000/v1")
         return url.rstrip("/")
 
     @model_validator(mode="after")
     def _has_address(self) -> Self:
-        if self.provider.needs_url and self.base_url is None:
+        if self.provider.default_url and not (self.base_url or self.api_key):
+            raise ValueError(f"api_key is needed with engine '{self.engine}'")
+        if self.provider.needs_url and not self.address:
             raise ValueError(f"base_url is needed with engine '{self.engine}': http://127.0.0.1:8000/v1, say")
         return self

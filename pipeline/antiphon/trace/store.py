@@ -23,7 +23,8 @@ from antiphon.trace.record import Record
 
 TEXT_FIELDS = ("transcript", "reply", "ignored")
 RECORDINGS, CALLS = "recordings", "calls"
-OUR_FILES = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}\.jsonl|call_[0-9a-f]{16}\.(wav|steps\.jsonl)")
+CALLS_SUFFIX = ".ndjson"  # so that a program which gathers every .jsonl file still gets only turns
+OUR_FILES = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}\.(jsonl|ndjson)|call_[0-9a-f]{16}\.(wav|steps\.jsonl)")
 
 LONGEST_TYPED, LONGEST_TEXT = 2000, 20_000  # characters that a stored record keeps
 MOST_WAITING = 5000  # writes, behind a disk that has stalled
@@ -46,6 +47,7 @@ class _Log:
     """The file of a folder that is being written to."""
 
     folder: Path
+    suffix: str
     file: Path | None = None
     size: int = 0
 
@@ -59,7 +61,7 @@ class TraceStore:
         self._settings = settings
         self._writer = ThreadPoolExecutor(1, "antiphon-traces")
         self._places = threading.Semaphore(MOST_WAITING)
-        self._turns, self._calls = _Log(self.folder), _Log(self.folder / CALLS)
+        self._turns, self._calls = _Log(self.folder, ".jsonl"), _Log(self.folder / CALLS, CALLS_SUFFIX)
         self._failing: set[str] = set()  # the kinds of write that have failed in this outage
         self._room = self._unsurveyed_room = 0.0  # in bytes: under the cap, and before the next survey
         self._surveyed_at = -math.inf
@@ -119,7 +121,7 @@ class TraceStore:
         line = json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode(errors="replace") + b"\n"
         now, path = datetime.now(UTC), to.file
         if path is None or to.size >= self._settings.file_mb * 1e6 or f"{now:%Y%m%d}" != path.name[:8]:
-            path, to.size = to.folder / f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.jsonl", 0
+            path, to.size = to.folder / f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}{to.suffix}", 0
         self.claim(len(line))
         to.file = None  # so that after a torn write the next record starts a file of its own
         to.folder.mkdir(parents=True, exist_ok=True)

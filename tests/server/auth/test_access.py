@@ -40,7 +40,8 @@ async def test_every_route_needs_the_key_but_those_marked_public_and_so_does_a_n
                 assert (await fetch(server.http_url + path, bearer("sesame"), method)).status != 401
         for path in ("/v1/realtime", "/v1/speak"):
             assert await refusal_of(f"ws://127.0.0.1:{server.port}{path}") == (401, "invalid_api_key")
-    assert let_in == {"/", "/static/icon.svg", "/healthz", "/readyz", "/traces"}
+    signed = {f"/v1/{carrier}/{route}" for carrier in ("twilio", "telnyx") for route in ("voice", "media/x")}
+    assert let_in == {"/", "/static/icon.svg", "/healthz", "/readyz", "/traces", *signed}
 
 
 async def test_another_sites_page_can_neither_call_a_local_server_nor_read_its_traces(capsys):

@@ -30,15 +30,18 @@ class GuardedAsr:
         self._inner = inner
 
     async def transcribe(self, audio: Samples, prefix: str = "") -> Transcript:
-        heard = await self._inner.transcribe(audio, prefix)
-        text = spoken_words(heard.text)
-        if _word_count(text) > _SPARE_WORDS + _WORDS_PER_SECOND * len(audio) / LISTEN_RATE:
-            note(rejected="impossible speaking rate")
-            return Transcript("", 0.0)
-        if heard.text.strip() and not text:
-            note(rejected="no words")
-            return Transcript("", 0.0)
-        return Transcript(text, heard.confidence)
+        return believable(await self._inner.transcribe(audio, prefix), len(audio))
+
+
+def believable(heard: Transcript, samples: int) -> Transcript:
+    text = spoken_words(heard.text)
+    if _word_count(text) > _SPARE_WORDS + _WORDS_PER_SECOND * samples / LISTEN_RATE:
+        note(rejected="impossible speaking rate")
+        return Transcript("", 0.0)
+    if heard.text.strip() and not text:
+        note(rejected="no words")
+        return Transcript("", 0.0)
+    return Transcript(text, heard.confidence, heard.end_of_turn)
 
 
 def _word_count(text: str) -> float:

@@ -1,4 +1,4 @@
-"""Asks an LLM server how long its model's context is, and keeps Ollama's model loaded."""
+"""Asks a server which model it has and how long its context is, and keeps Ollama's model loaded."""
 
 import asyncio
 import json
@@ -9,7 +9,7 @@ from yarl import URL
 
 from antiphon.engines.remote.http import Route, read_body
 from antiphon.errors import EngineError
-from antiphon.settings import LlmSettings
+from antiphon.settings import EngineSettings, LlmSettings
 
 PATIENCE_S = 3
 OLLAMA_CONTEXT = 4096  # its default, for versions that do not say
@@ -26,6 +26,12 @@ async def context_of(settings: LlmSettings) -> int | None:
     if not found and any(model.get("owned_by") == "llamacpp" for model in models):
         return _context_in((await _get(_beside_v1(settings), "props")).get("default_generation_settings"))
     return found
+
+
+async def first_model(settings: EngineSettings) -> str | None:
+    return next(
+        (str(row["id"]) for row in _rows(await _get(settings, "models"), "data") if "id" in row), None
+    )
 
 
 class Ollama:
@@ -65,10 +71,10 @@ def _beside_v1(settings: LlmSettings) -> LlmSettings:
     return settings.model_copy(update={"base_url": str(root)})
 
 
-async def _get(settings: LlmSettings, path: str) -> dict[str, Any]:
+async def _get(settings: EngineSettings, path: str) -> dict[str, Any]:
     """Empty if the server has no such route."""
     with suppress(EngineError, ValueError, TimeoutError):
-        async with aclosing(Route("llm", settings, path)) as route, asyncio.timeout(PATIENCE_S):
+        async with aclosing(Route(settings.stage, settings, path)) as route, asyncio.timeout(PATIENCE_S):
             if isinstance(found := json.loads(await route.get()), dict):
                 return found
     return {}

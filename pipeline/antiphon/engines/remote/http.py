@@ -1,12 +1,13 @@
-"""One route of an OpenAI-style server: warm connections, prompt aborts, and failures that name their fix."""
+"""One route of an engine's server: warm connections, prompt aborts, and failures that name their fix."""
 
+import asyncio
 import base64
 import ipaddress
 import json
 import re
 import time
 import urllib.request
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -22,6 +23,7 @@ from antiphon.settings import EngineSettings
 KEEP_ALIVE_S = 120  # longer than the gap between turns, shorter than a NAT's memory
 QUOTE_LIMIT = 240
 LONGEST_BODY = 2**21  # of an answer that is not a stream
+LONGEST_MESSAGE = 2**22  # on a WebSocket: a minute of audio
 SHORTEST_ECHO = 12  # characters of the conversation that an error is taken to be quoting
 
 
@@ -38,17 +40,28 @@ class RefusalError(EngineError):
 class Route:
     """`stage` is the settings section (asr, llm or tts) that error messages point to."""
 
-    def __init__(self, stage: str, settings: EngineSettings, path: str) -> None:
-        base = URL(settings.base_url or "")
+    def __init__(
+        self,
+        stage: str,
+        settings: EngineSettings,
+        path: str,
+        query: Mapping[str, str | list[str]] | None = None,
+        key_header: tuple[str, str] = ("Authorization", "Bearer "),  # its name, and what comes before the key
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        base = URL(settings.address)
         key = settings.api_key.get_secret_value().strip() if settings.api_key else ""
         login = base64.b64encode(f"{base.user}:{base.password or ''}".encode()).decode() if base.user else ""
-        self._stage = stage
+        self.stage = stage
         self._timeout_s = settings.timeout_s
-        self._url = (base.with_user(None) / path).with_query(base.query)
+        self._has_usual_address = bool(settings.provider.default_url)
+        self._url = _joined(base.with_user(None), path).with_query(query or {}).update_query(base.query)
         self._secrets = [secret for secret in (key, login, base.password) if secret]
-        self._headers = {"Accept-Encoding": "identity"}  # a compressor would hold the stream back
-        if key or login:
-            self._headers["Authorization"] = f"Bearer {key}" if key else f"Basic {login}"
+        self._headers = {"Accept-Encoding": "identity", **(headers or {})}  # a compressor would hold it back
+        if login:
+            self._headers["Authorization"] = f"Basic {login}"
+        if key:
+            self._headers[key_header[0]] = key_header[1] + key
         self._session: aiohttp.ClientSession | None = None
 
     def post(
@@ -63,6 +76,20 @@ class Route:
     async def get(self) -> str:
         async with self._request("GET", None, {}, private=()) as response:
             return await read_body(response)
+
+    async def open_socket(self) -> aiohttp.ClientWebSocketResponse:
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                return await self._ready().ws_connect(
+                    self._url, headers=self._headers, max_msg_size=LONGEST_MESSAGE
+                )
+        except aiohttp.WSServerHandshakeError as error:
+            status = error.status if error.status >= 300 else 404  # a plain page, where a socket should be
+            refusal = self.refusal("", (), f"answered {error.status} to a WebSocket", status)
+            refusal.retry_after_s = _seconds_in(error.headers.get("Retry-After", "") if error.headers else "")
+            raise refusal from None
+        except (TimeoutError, aiohttp.ClientError) as error:
+            raise self.failure(self._diagnose(error)) from None
 
     @asynccontextmanager
     async def _request(
@@ -82,7 +109,7 @@ class Route:
             raise self.failure(self._diagnose(error)) from None
 
     def failure(self, problem: str) -> EngineError:
-        return EngineError(f"{self._stage}: {self._url.with_query(None)} {problem}")
+        return EngineError(f"{self.stage}: {self._url.with_query(None)} {problem}")
 
     def refusal(
         self, body: str, private: Iterable[str], what: str = "reported an error", status: int | None = None
@@ -101,10 +128,14 @@ class Route:
             session, self._session = self._session, None
             await session.close()
 
+    def _ready(self) -> aiohttp.ClientSession:
+        if not "".join(self._headers.values()).isprintable():
+            raise self.failure(f"cannot be sent a key with control characters; check {self.stage}.api_key")
+        self._session = self._session or self._open_session()
+        return self._session
+
     async def _send(self, method: str, body: bytes | None, headers: dict[str, str]) -> aiohttp.ClientResponse:
-        if not self._headers.get("Authorization", "").isprintable():
-            raise self.failure(f"cannot be sent a key with control characters; check {self._stage}.api_key")
-        session = self._session = self._session or self._open_session()
+        session = self._ready()
         headers = self._headers | headers
         if request_id := current_job().request_id:
             headers["X-Request-Id"] = request_id
@@ -132,7 +163,7 @@ class Route:
         )
 
     def _diagnose(self, error: Exception) -> str:
-        stage = self._stage
+        stage = self.stage
         match error:
             case aiohttp.ConnectionTimeoutError():
                 return f"accepted no connection in {self._timeout_s:g} s; check {stage}.base_url"
@@ -153,16 +184,24 @@ class Route:
         return "hung up before its answer was complete; see the server's log"
 
     def _fix_for(self, status: int | None) -> str:
-        stage = self._stage
+        stage = self.stage
         if status in (401, 403):
             return f"set {stage}.api_key to a key that it accepts"
         if status in (404, 405):
-            return f"check that {stage}.base_url ends in /v1 and that {stage}.model is a model that it serves"
+            address = "is right" if self._has_usual_address else "ends in /v1"
+            return f"check that {stage}.base_url {address} and that {stage}.model is a model that it serves"
         if status == 429:
             return "wait, or raise the account's limits"
         if status and status < 500:
             return f"check {stage}.model and the other {stage} settings"
         return "see the server's log"
+
+
+def _joined(base: URL, path: str) -> URL:
+    """`base` may already end in the start of `path`, with any version number."""
+    parts = re.sub(r"^v\d/", r"v[0-9]/", re.escape(path)).split("/")
+    ends = "|".join("/".join(parts[:count]) for count in range(len(parts), 0, -1))
+    return base.with_path(f"{re.sub(f'/({ends})$', '', base.path.rstrip('/'))}/{path}")
 
 
 async def read_body(response: aiohttp.ClientResponse) -> str:
@@ -206,7 +245,8 @@ def proxy_for(url: URL) -> str | None:
 
 
 async def _mark_reused(_session: object, context: SimpleNamespace, _details: object) -> None:
-    context.trace_request_ctx["reused"] = True
+    if context.trace_request_ctx:
+        context.trace_request_ctx["reused"] = True
 
 
 async def _start_connecting(_session: object, context: SimpleNamespace, _details: object) -> None:

@@ -7,9 +7,11 @@ from dataclasses import replace
 from typing import Generic, Self, TypeVar, cast
 
 from antiphon.audio.pcm import LISTEN_RATE, Samples
+from antiphon.engines.asr.live import listen_with
 from antiphon.engines.llm.speakable import speakable
-from antiphon.engines.protocols import Asr, Llm, Prefills, Speech, ToolSpec, Transcript, Tts, TurnModel
+from antiphon.engines.protocols import Asr, Llm, Prefills, Speech, ToolSpec, Transcript, Tts, TurnDetector
 from antiphon.engines.resilience.failover import Failover
+from antiphon.engines.runtime.audio_feed import AudioFeed
 from antiphon.engines.runtime.job import Voicing, current_job
 from antiphon.messages import Message, ToolCall
 
@@ -33,10 +35,14 @@ class ResilientAsr(_Resilient[Asr]):
         extra_s = EXTRA_PER_SPOKEN_S * len(audio) / LISTEN_RATE
         return await _only(self._engines.stream(lambda asr: once(asr.transcribe(audio, prefix)), extra_s))
 
+    async def listen(self, feed: AudioFeed, show: Callable[[str], None]) -> Transcript:
+        """For speech that is still going on. `show` gets the interim words."""
+        return await _only(self._engines.stream(lambda asr: once(listen_with(asr, feed, show))))
 
-class ResilientTurnModel(_Resilient[TurnModel]):
-    async def score(self, audio: Samples) -> float:
-        return await _only(self._engines.stream(lambda model: once(model.score(audio))))
+
+class ResilientTurnDetector(_Resilient[TurnDetector]):
+    async def score(self, audio: Samples, text: str = "") -> float:
+        return await _only(self._engines.stream(lambda model: once(model.score(audio, text))))
 
 
 class ResilientLlm(_Resilient[Llm]):

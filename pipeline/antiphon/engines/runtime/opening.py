@@ -5,10 +5,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from antiphon.engines.capabilities import Capabilities
+from antiphon.engines.metering import Meter
 from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.engines.runtime.store import ModelStore
 
@@ -20,6 +21,7 @@ class Resources:
     store: ModelStore
     scheduler: Scheduler
     stack: AsyncExitStack  # closes what is put on it when the engines are closed
+    meter: Meter = field(default_factory=Meter)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class SmartTurn:
         self._wide_threads = min(scheduler.cores, MOST_THREADS)
         self._wide_session = open_session(model, self._wide_threads)
 
-    async def score(self, audio: Samples) -> float:
+    async def score(self, audio: Samples, text: str = "") -> float:
         wider = Wider(lambda: self._score(self._wide_session, audio), self._wide_threads)
         return await self._scheduler.run(lambda: self._score(self._session, audio), 1, wider)
 

@@ -79,8 +79,8 @@ export class ItemList {
   #callRow({ time, count, line, reason, troubles, wait, id }) {
     return make(
       "div",
-      make("p.caption", make("time", clockTime(time)), make("bdi.said", counted(count, "turn"), ", ", line ?? id)),
-      make("p.troubles", troubles && make("span.over", troubles, reason && " · "), reason),
+      make("p.caption", make("time", clockTime(time)), make("bdi.said", counted(count, "turn"), troubles && make("span.over", ` · ${troubles}`))),
+      make("p.troubles", [line ?? id, reason].filter(Boolean).join(" · ")),
       make("p.total", flagged(make("b", whole(wait)), wait > totalBudget(this.#shown.budget)), make("small.soft", "longest")),
     );
   }

@@ -71,7 +71,7 @@ export function showWaterfall(turn, detail, budget, { first, last }) {
   used.sort(([a], [b]) => (a === "assistant") - (b === "assistant"));
   byId("lanes").replaceChildren(...used.map(([name, parts]) => laneRow(name, parts, turn, budget)));
 
-  const marked = ticks(first, last, Math.max(4, byId("timeline").clientWidth / TICK_PX));
+  const marked = ticks(first, last, Math.max(3, byId("timeline").clientWidth / TICK_PX));
   const grid = marked.map((at) => place(make("span.tick", make("span", at ? ms(at) : "0")), at));
   byId("moments").replaceChildren(...grid, ...moments(turn, place, last));
   byId("pointed").textContent = "";

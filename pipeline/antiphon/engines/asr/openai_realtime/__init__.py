@@ -1,0 +1,1 @@
+"""Recognition by OpenAI's transcription sessions."""

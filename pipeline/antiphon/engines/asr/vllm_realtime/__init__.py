@@ -1,0 +1,1 @@
+"""Recognition by vLLM's realtime route."""

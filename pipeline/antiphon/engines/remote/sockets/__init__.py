@@ -1,0 +1,1 @@
+"""What the engines that speak over a WebSocket share."""

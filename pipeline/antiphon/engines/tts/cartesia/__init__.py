@@ -1,0 +1,1 @@
+"""Speech from Cartesia."""
