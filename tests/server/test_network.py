@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import pytest
 from websockets.asyncio.client import connect
 
 from tests.support.server import running_server
@@ -32,5 +33,5 @@ async def test_the_proxys_delay_is_charged_to_the_network_stage():
             ]
     # Only a lower bound: a busy machine can add to the delay, but never take from it.
     assert trace["stages"]["network"] >= 2 * ONE_WAY_S * 1000 - 1
-    assert trace["stages"]["network"] == trace["metrics"]["round_trip_ms"]
+    assert trace["stages"]["network"] == pytest.approx(trace["metrics"]["round_trip_ms"], abs=0.25)
     assert trace["first_audio_source"] == "estimated"

@@ -63,7 +63,9 @@ async def test_ask_hear_the_reply_interrupt_and_hear_the_new_reply(tmp_path):
         assert await page.evaluate("[window.hacked, document.images.length]") == [None, 0]
         assert await page.evaluate("tracks.map((track) => track.readyState)") == ["ended"]
         traces = [
-            json.loads(line) for file in server.traces.iterdir() for line in file.read_text().splitlines()
+            json.loads(line)
+            for file in server.traces.glob("*.jsonl")
+            for line in file.read_text().splitlines()
         ]
         assert ("interrupted", "reported") in [(t["outcome"], t["first_audio_source"]) for t in traces]
 

@@ -1,9 +1,9 @@
 """When a call cannot be made, the page says what happened and what to do."""
 
-import asyncio
 
 import pytest
 
+from tests.support.engine_server import STALL, chat
 from tests.support.server import running_server
 from tests.web.chromium import INSECURE_HOST, browsing, expect, type_in
 
@@ -115,7 +115,7 @@ async def test_a_second_enter_or_click_does_not_undo_the_first():
 async def test_a_question_outlives_a_restart_and_a_full_server_is_called_busy():
     async with browsing() as page:
         async with running_server() as first:
-            first.engines.chat = lambda _: asyncio.sleep(60)
+            first.engines.chat = chat(STALL)
             await page.goto(first.http_url)
             await type_in(page, "What time is it?")
             await expect(page.locator("#state")).to_have_text("Thinking")
@@ -141,4 +141,4 @@ async def test_a_small_screen_keeps_room_for_the_conversation_beside_a_notice(wi
         await expect(page.locator(".assistant .settled")).to_have_text("It is noon.")
         await expect(page.locator("#notice")).to_be_visible()
         assert await page.evaluate("document.documentElement.scrollWidth") <= width
-        assert (await page.get_by_role("log").bounding_box())["height"] > 120
+        assert (await page.get_by_role("log").bounding_box())["height"] > 150

@@ -68,7 +68,7 @@ export class TurnDetail {
     const failedAt = spans.find((span) => span.name === "apology")?.start_ms ?? Infinity;
     this.spans = spans.map((span) => {
       const isFinished = isNumber(span.end_ms) && span.end_ms >= span.start_ms && !span.notes?.unfinished;
-      const end = isNumber(span.end_ms) ? span.end_ms : isNumber(record.end_ms) ? record.end_ms : span.start_ms;
+      const end = isNumber(span.end_ms) ? span.end_ms : span.name === "tool" && isNumber(record.end_ms) ? record.end_ms : span.start_ms;
       return {
         name: span.name,
         start: span.start_ms,
