@@ -8,6 +8,7 @@ import asyncio
 import base64
 import json
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 
 import numpy as np
 from aiohttp import WSMsgType, test_utils, web
@@ -18,6 +19,8 @@ from antiphon.audio.resample import Resampler
 from tests.support.fakes import WORD_S, FakeAsr
 
 KEY = "sesame-key"
+
+_adapter = cache(TypeAdapter)
 
 
 class Service:
@@ -86,7 +89,7 @@ async def _models(_):
 
 
 def checked(model, message):
-    TypeAdapter(model).validate_python(message)
+    _adapter(model).validate_python(message)
     return message
 
 

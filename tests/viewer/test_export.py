@@ -1,4 +1,5 @@
 import base64
+import gzip
 import io
 import json
 import re
@@ -18,7 +19,7 @@ def exported(records, folder):
     _, *calls = map(
         json.loads, re.findall(r'<script id="[\w-]+" type="application/json">([^<]*)</script>', html)
     )
-    return [turn for call in calls for turn in call["turns"]]
+    return [turn for call in calls for turn in json.loads(gzip.decompress(base64.b64decode(call)))["turns"]]
 
 
 def test_markup_in_a_turn_cannot_end_the_data(tmp_path):

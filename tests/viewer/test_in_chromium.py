@@ -8,6 +8,7 @@ import pytest
 from yarl import URL
 
 from antiphon_app.viewer import page as export
+from antiphon_app.viewer import routes
 from tests.report.records import eventful_call, save, traces
 from tests.viewer.records import BUDGET, append, bare, recorded, session_records, timed
 from tests.viewer.serving import serving
@@ -75,7 +76,8 @@ async def test_a_saved_turn_shows_why_it_was_slow_without_the_network(real, tmp_
 
 
 @pytest.mark.parametrize("is_live", [False, True])
-async def test_the_page_and_the_command_agree_on_real_calls(real, tmp_path, capsys, is_live):
+async def test_the_page_and_the_command_agree_on_real_calls(real, tmp_path, capsys, monkeypatch, is_live):
+    monkeypatch.setattr(routes, "ROWS_WITH_STEPS", 3)
     path = save(tmp_path / "a.jsonl", [*real, bare(endpoint=300, queue=80, llm=200, chunk=90, tool=70)])
     moves = [
         {"llm": 4},
@@ -113,6 +115,7 @@ async def test_the_page_and_the_command_agree_on_real_calls(real, tmp_path, caps
             change = ",".join(
                 f"{stage}={n}ms" if stage == "endpoint" else f"{stage}={1 / n}x" for stage, n in move.items()
             )
+            await expect(page.locator("#percentiles .predicted")).to_have_count(3)
             shown = numbers(await page.locator("#percentiles .predicted").all_inner_texts())
             assert shown == points(command("--what-if", change)["after"]["first_audio_ms"]), change
             await page.get_by_role("button", name="Reset").click()

@@ -1,6 +1,5 @@
 """When a call cannot be made, the page says what happened and what to do."""
 
-
 import pytest
 
 from tests.support.engine_server import STALL, chat

@@ -16,6 +16,7 @@ from antiphon.trace.spans import is_number
 from antiphon_app.report.turns import TracedTurn, in_order
 
 METRICS = ("first_partial_ms", "llm_tokens_per_s", "barge_in_stop_ms", "loop_lag_ms")
+BILLED = {unit: f"billed_{unit}" for unit in UNITS}
 SAMPLE_SIZE = 10_000  # turns kept whole, for the predictions: as many as the viewer holds
 
 Column = NDArray[np.float64]
@@ -122,8 +123,9 @@ class _Tally:
         self._underran += turn.ran_dry
         self._unheard += turn.was_interrupted_before_heard
         self._cut_ins += turn.was_cut_in
-        for unit in UNITS:
-            self._billed[unit] += turn.metric(f"billed_{unit}")
+        for unit, name in BILLED.items():
+            if turn.metrics.get(name):
+                self._billed[unit] += turn.metric(name)
         self._dead_air.append(turn.dead_air_ms)
         for name, values in self._metrics.items():
             if (value := turn.metrics.get(name)) is not None and is_number(value):

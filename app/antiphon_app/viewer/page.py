@@ -1,6 +1,7 @@
 """Writes the viewer as one file, with its turns and their stretches of any recordings inside."""
 
 import base64
+import gzip
 import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -55,13 +56,14 @@ def page_pieces(records: Iterable[Record], folder: Path, budget: Mapping[str, fl
     }
     yield page.opening.encode() + _element("data", data)
     room = MOST_RECORDING_MB * 10**6
-    for place, (call_id, encoded) in enumerate(calls.items()):  # each is parsed only when it is opened
+    for place, (call_id, encoded) in enumerate(calls.items()):  # each is unpacked only when it is opened
         detail = call_detail(list(map(msgspec.json.decode, encoded)), ends.get(call_id), budget)
         for shown in detail["turns"]:
             if clip := clip_of(as_turn(shown["record"]), folder, room):
                 shown["clip"] = {"wav": base64.b64encode(clip.wav).decode(), "zero_ms": clip.zero_ms}
                 room -= len(clip.wav)
-        yield _element(f"call-{place}", detail)
+        packed = base64.b64encode(gzip.compress(msgspec.json.encode(detail), 3, mtime=0))
+        yield _element(f"call-{place}", packed.decode())
     yield page.closing.encode()
 
 

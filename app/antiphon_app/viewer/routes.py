@@ -40,7 +40,8 @@ HEADERS = {
 }
 COOKIE = "antiphon_recordings"  # an audio element cannot send the key in a header
 MOST_VALUES = 60_000  # two for each file in a cursor
-RECORDS_PER_STEP = 20  # a step holds the interpreter for a millisecond or two, while calls are being paced
+ROWS_WITH_STEPS = 100  # steps are most of a row's cost, and are wanted only once a slider moves
+RECORDS_PER_STEP = 100
 ADVISED_TURNS = 40  # few, for the same reason
 
 Cursor = dict[str, Annotated[int, msgspec.Meta(ge=0)]]
@@ -50,6 +51,7 @@ T = TypeVar("T")
 class Cursors(msgspec.Struct):
     turns: Cursor = {}
     calls: Cursor = {}
+    all_steps: bool = False
 
 
 class CallRequest(msgspec.Struct):
@@ -79,11 +81,16 @@ def viewer_routes(settings: Settings, has_key: Callable[[Request], bool]) -> lis
         cursors = await _read(request, Cursors)
         feed, calls = Feed(folder, cursors.turns), Feed(folder / CALLS, cursors.calls)
 
+        made = (
+            turn_row(turn, budget, file, cursors.all_steps or place < ROWS_WITH_STEPS)
+            for place, (turn, file) in enumerate(feed.turns())
+        )
+
         def rest() -> Record:
             ends = list(map(end_row, calls.ends()))
             return about(feed) | {"ends": ends, "cursor": Cursors(feed.cursor, calls.cursor)}
 
-        return streamed(_encode("rows", (turn_row(turn, budget, file) for turn, file in feed.turns()), rest))
+        return streamed(_encode("rows", made, rest))
 
     def about(feed: Feed) -> Record:
         news = {"cursor": feed.cursor, "skipped": feed.skipped, "has_newer_version": feed.has_newer_version}

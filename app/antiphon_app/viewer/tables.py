@@ -14,7 +14,9 @@ from antiphon_app.report.turns import TracedTurn, as_turn, in_order
 from antiphon_app.report.verdict import verdict
 
 
-def turn_row(turn: TracedTurn, budget: Mapping[str, float], file: str = "") -> Record:
+def turn_row(
+    turn: TracedTurn, budget: Mapping[str, float], file: str = "", with_steps: bool = True
+) -> Record:
     """Enough to list, filter, sum and forecast a turn. The rest is in its call's detail."""
     is_heard = turn.first_audio_ms is not None and turn.was_waited_for
     overruns = turn.overruns(budget)
@@ -42,25 +44,25 @@ def turn_row(turn: TracedTurn, budget: Mapping[str, float], file: str = "") -> R
         "wasWaitedFor": is_heard,
         "isEstimated": turn.first_audio_source == "estimated",
         "silence": turn.silence_ms,
-        "stages": [
+        "charged": [
             (stage, LINE_OF_STAGE.get(stage, stage), turn.stages[stage]) for stage in in_order(turn.stages)
         ],
         "beyond": [(line, round(ms, 1)) for line, ms in overruns.items()],
         "overruns": over_budget(overruns) if is_heard else [],
-        # For each step: the slider that changes it, its time, and the steps that it comes after.
-        "steps": [
-            (
-                None if step.is_fixed else SCALED_WITH.get(step.stage, step.stage),
-                round(step.ms, 1),
-                step.after,
-            )
-            for step in (turn.steps() if is_heard else ())
-        ],
+        "steps": _steps(turn) if is_heard and with_steps else None,
         "ranDry": turn.ran_dry,
         "wasCutIn": turn.was_cut_in,
         "deadAir": turn.dead_air_ms,
         "harm": harm_ms(turn, budget),
     }
+
+
+def _steps(turn: TracedTurn) -> list[tuple[str | None, float, tuple[int, ...]]]:
+    """For each: the slider that changes it, its time, and the steps that it comes after."""
+    return [
+        (None if step.is_fixed else SCALED_WITH.get(step.stage, step.stage), round(step.ms, 1), step.after)
+        for step in turn.steps()
+    ]
 
 
 def end_row(end: CallEnd) -> tuple[str, str, str]:

@@ -1,6 +1,6 @@
 """How long each stage may keep the caller waiting."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from antiphon.settings import BudgetSettings
 
@@ -16,10 +16,10 @@ def budget_lines(settings: BudgetSettings) -> dict[str, float]:
 
 
 def spent_by_line(stages: Mapping[str, float]) -> dict[str, float]:
-    spent: dict[str, float] = {}
-    for stage, ms in stages.items():
-        line = LINE_OF_STAGE.get(stage, stage)
-        spent[line] = spent.get(line, 0) + ms
+    spent = dict(stages)
+    for stage, line in LINE_OF_STAGE.items():
+        if stage in spent:
+            spent[line] = spent.get(line, 0) + spent.pop(stage)
     return spent
 
 
@@ -31,30 +31,25 @@ def overruns(
     The budget is for stages in series. Where one hides another, it may use what the hidden one left. A stage
     with no line, such as a tool, may use whatever all the others left.
     """
-    spent, took = spent_by_line(stages), spent_by_line(taken)
-    over = {line: ms - budget[line] for line, ms in spent.items() if line in budget}
-    hidden = [line for line in over if took[line] > spent[line] + HIDDEN_MS + stages.get("queue", 0)]
-    left = {
-        line: max(limit - spent.get(line, 0), 0)
-        for line, limit in budget.items()
-        if line not in OUTSIDE_SERVER
-    }
-
-    def lend(lenders: list[str], borrower: str) -> None:
-        for lender in lenders:
-            loan = min(left.get(lender, 0), max(over[borrower], 0))
-            left[lender], over[borrower] = left.get(lender, 0) - loan, over[borrower] - loan
-
-    if "endpoint" in over and (behind := [line for line in hidden if line in BESIDE_ENDPOINT]):
-        lend([*behind, "queue"], "endpoint")
-    if "endpoint" in hidden:
-        for line in BESIDE_ENDPOINT:
-            if line in over:
-                lend(["endpoint"], line)
-    for line in spent:
+    spent = spent_by_line(stages)
+    over = {line: ms - budget.get(line, 0) for line, ms in spent.items()}
+    if not (borrowers := [line for line, ms in over.items() if ms > 0]):
+        return over
+    took, slack_ms = spent_by_line(taken), HIDDEN_MS + stages.get("queue", 0)
+    hidden = [line for line, ms in spent.items() if took[line] > ms + slack_ms]
+    left = {line: ms - spent.get(line, 0) for line, ms in budget.items() if line not in OUTSIDE_SERVER}
+    for line in sorted(borrowers, key=lambda line: line not in budget):
+        lenders: Iterable[str] = ()
         if line not in budget:
-            over[line] = spent[line]
-            lend(list(left), line)
+            lenders = left
+        elif line == "endpoint" and (behind := [one for one in hidden if one in BESIDE_ENDPOINT]):
+            lenders = (*behind, "queue")
+        elif line in BESIDE_ENDPOINT and "endpoint" in hidden:
+            lenders = ("endpoint",)
+        for lender in lenders:
+            if (loan := min(left.get(lender, 0), over[line])) > 0:
+                left[lender] -= loan
+                over[line] -= loan
     return over
 
 

@@ -25,6 +25,7 @@ GRAPH = {
 }
 FIXED = ("pause", "endpoint")  # to change the stage `endpoint` is to change only the silence
 NEVER_HIDDEN = ("queue", "network", "playout")
+_HIDEABLE = frozenset({"asr", "llm", "chunk", "tts", "tool"})
 HANDOVER_MS = 5  # work that starts this soon after another ends was started by it
 
 
@@ -141,17 +142,13 @@ def time_taken(
     stages: Mapping[str, float], spans: Iterable[TracedSpan], silence_ms: float | None
 ) -> dict[str, float]:
     """How long each stage ran, whether or not the reply was waiting for it."""
-    heard_ms, taken, tools = sum(stages.values()) + 1, dict.fromkeys(stages, 0.0), []
+    heard_ms, work, tools_end = sum(stages.values()) + 1, {"endpoint": silence_ms or 0}, -1e15
     for span in spans:
-        if span.discarded or span.end_ms is None:
+        if (name := span.name) not in _HIDEABLE or span.discarded or (end := span.end_ms) is None:
             continue
-        if span.name == "tool":
-            tools.append((span.start_ms, span.last_ms))
-        elif span.name in ("asr", "llm", "chunk", "tts") and span.name in taken and span.end_ms <= heard_ms:
-            taken[span.name] += span.end_ms - span.start_ms
-    counted_to = -1e15
-    for start, end in sorted(tools):  # they may run side by side
-        taken["tool"] = taken.get("tool", 0) + max(end - max(start, counted_to), 0)
-        counted_to = max(counted_to, end)
-    taken["endpoint"] = silence_ms or 0
-    return {stage: max(taken[stage], waited) for stage, waited in stages.items()}
+        if name == "tool":  # they may run side by side, and a record has them in the order that they began
+            work[name] = work.get(name, 0) + max(end - max(span.start_ms, tools_end), 0)
+            tools_end = max(tools_end, end)
+        elif end <= heard_ms:
+            work[name] = work.get(name, 0) + end - span.start_ms
+    return {stage: max(work.get(stage, 0), waited) for stage, waited in stages.items()}

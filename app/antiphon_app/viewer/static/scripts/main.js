@@ -59,7 +59,7 @@ class Page {
     for (const [call, reason, line] of ends) this.ends.set(call, { reason, line });
     if (rows.length) {
       // A file that was saved again is sent again.
-      const all = [...rows.map((row) => new Turn(row)), ...this.turns];
+      const all = [...this.turns, ...rows.map((row) => new Turn(row))];
       this.turns = [...new Map(all.map((turn) => [`${turn.id} ${turn.time} ${turn.wait}`, turn])).values()].sort((a, b) => b.time - a.time);
     }
     if (this.turns.splice(most_turns).length || has_more) this.caveats.set("cap", `the newest ${whole(most_turns)} turns`);
@@ -143,8 +143,12 @@ class Page {
 
   #showForecast() {
     const heard = moved.size ? this.matching.filter((turn) => turn.wasWaitedFor) : null;
-    this.predicted = heard && new Map(heard.map((turn) => [turn, turn.waitWith(changedTime)]));
+    const isWaiting = heard?.some((turn) => !turn.steps);
+    if (isWaiting) this.source.wantSteps();
+    this.predicted = heard && !isWaiting ? new Map(heard.map((turn) => [turn, turn.waitWith(changedTime)])) : null;
     showHeadline(this.matching, this.predicted);
+    if (isWaiting) byId("forecast").textContent = "Fetching the turns' spans.";
+    byId("undo").hidden = !moved.size;
     this.#showChosen();
   }
 

@@ -15,7 +15,6 @@ export function showHeadline(turns, predicted) {
       make("div", make("dt", `p${rank}`), make("dd", whole(now), now !== null && make("small", " ms")), then !== null && make("dd.predicted", `→ ${whole(then)}`)),
     ),
   );
-  byId("undo").hidden = !predicted;
   byId("forecast").replaceChildren(...forecast(figures));
 }
 

@@ -26,7 +26,8 @@ export function onWhatIf(listener) {
 
 export function offerSliders(turns) {
   const stages = new Set();
-  for (const turn of turns) for (const [stage] of turn.steps) if (stage !== null) stages.add(stage);
+  for (const turn of turns) for (const [stage] of turn.charged) if (turn.wasWaitedFor) stages.add(stage);
+  stages.delete("chunk"); // the LLM's slider moves it
   const added = [...stages].filter((stage) => !sliders.has(stage));
   for (const stage of added) {
     const input = Object.assign(make("input"), { type: "range", name: stage, ariaLabel: stageLabel(stage) });
@@ -35,7 +36,7 @@ export function offerSliders(turns) {
   }
   if (added.length) byId("sliders").replaceChildren(...inOrder(sliders.keys()).map((stage) => sliders.get(stage)));
   if (sliders.has("endpoint")) {
-    const silences = turns.map((turn) => turn.silence ?? (turn.stages.get("endpoint") || null));
+    const silences = turns.map((turn) => turn.silence ?? (turn.lines.get("endpoint") || null));
     const defaultValue = Math.round(percentile(sorted(silences), 50) / 10) * 10;
     const range = { min: 0, max: Math.max(1000, 2 * defaultValue), step: 10, defaultValue };
     Object.assign(sliders.get("endpoint").querySelector("input"), range);

@@ -8,6 +8,13 @@ const WHOLE_ANSWER_MS = 60_000;
 const ADVICE_REST = 10; // times as long as the last advice took, so that a busy server is left alone
 const KEY_NAME = "antiphon-key";
 
+function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return bytes;
+}
+
 export class SavedSource {
   #address = null;
   isLive = false;
@@ -27,14 +34,14 @@ export class SavedSource {
   }
 
   async detail({ call }) {
-    return JSON.parse(byId(`call-${this.data.calls.indexOf(call)}`).textContent);
+    const packed = bytesOf(JSON.parse(byId(`call-${this.data.calls.indexOf(call)}`).textContent));
+    return new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   }
 
   sound({ clip }) {
     if (!clip) return null;
-    const bytes = Uint8Array.from(atob(clip.wav), (letter) => letter.charCodeAt(0));
     URL.revokeObjectURL(this.#address);
-    this.#address = URL.createObjectURL(new Blob([bytes], { type: "audio/wav" }));
+    this.#address = URL.createObjectURL(new Blob([bytesOf(clip.wav)], { type: "audio/wav" }));
     return { address: this.#address, zero_ms: clip.zero_ms };
   }
 }
@@ -43,6 +50,7 @@ export class LiveSource {
   #cursor = {};
   #question = null;
   #adviceDue = 0;
+  #wantsSteps = false;
   isLive = true;
   whyNoRecording = "The recording is not in the recordings folder.";
 
@@ -50,7 +58,8 @@ export class LiveSource {
     let [budget, heardAt] = [null, 0];
     page.say("Loading");
     for (;;) {
-      const { status, data } = await post("traces/rows", this.#cursor);
+      const asksSteps = this.#wantsSteps;
+      const { status, data } = await post("traces/rows", asksSteps ? { all_steps: true } : this.#cursor);
       if (status === 401) {
         page.lock();
         await askForKey();
@@ -65,6 +74,7 @@ export class LiveSource {
       }
       if (data) {
         this.#cursor = data.cursor;
+        if (asksSteps) [this.#wantsSteps, page.skipped] = [false, 0];
         page.receive(data, "Live");
         this.#askForAdvice();
       } else {
@@ -73,6 +83,11 @@ export class LiveSource {
       await new Promise((resolve) => setTimeout(resolve, POLL_MS));
       if (document.hidden) await next(document, "visibilitychange");
     }
+  }
+
+  /** Has the next poll fetch every turn again, with what a forecast needs. */
+  wantSteps() {
+    this.#wantsSteps = true;
   }
 
   /** Waits for the next poll, so that typing in a filter does not keep the server busy. */

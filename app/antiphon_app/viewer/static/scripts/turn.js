@@ -9,15 +9,22 @@ const listOrNone = (value) => (Array.isArray(value) ? value : []);
 /** A turn in the list, from a row of viewer/tables.py. */
 export class Turn {
   #searchable;
+  #stages;
 
   constructor(row) {
     Object.assign(this, row);
     this.id = `${row.call}-${row.number}`;
-    this.stages = new Map(row.stages.map(([stage, , spent]) => [stage, spent]));
-    this.lineOf = new Map(row.stages);
-    this.lines = new Map();
-    for (const [, line, spent] of row.stages) this.lines.set(line, (this.lines.get(line) ?? 0) + spent);
     this.beyond = new Map(row.beyond);
+    this.lines = new Map();
+    for (const [, line, spent] of row.charged) this.lines.set(line, (this.lines.get(line) ?? 0) + spent);
+  }
+
+  get stages() {
+    return (this.#stages ??= new Map(this.charged.map(([stage, , spent]) => [stage, spent])));
+  }
+
+  lineOf(stage) {
+    return this.charged.find(([name]) => name === stage)?.[1] ?? stage;
   }
 
   get searchable() {
@@ -42,7 +49,7 @@ export class Turn {
   withAllowance(stretches) {
     const left = new Map(this.overruns.map((line) => [line, this.lines.get(line) - this.beyond.get(line)]));
     return stretches.map((stretch) => {
-      const line = this.lineOf.get(stretch.stage);
+      const line = this.lineOf(stretch.stage);
       const allowed = Math.max(0, left.get(line) ?? Infinity);
       left.set(line, allowed - (stretch.end - stretch.start));
       return { ...stretch, allowedUntil: stretch.start + allowed };

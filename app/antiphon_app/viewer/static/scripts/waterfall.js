@@ -99,7 +99,7 @@ function spanBar({ name, start, end, isDiscarded, isFinished, notes }) {
 
 function laneRow(name, parts, turn, budget) {
   const [label, colour] = OTHER_LANES.get(name) ?? [stageLabel(name), name];
-  const line = turn.lineOf.get(name) ?? name;
+  const line = turn.lineOf(name);
   const spent = turn.stages.get(name);
   const isCharged = spent >= SHORTEST_MS;
   const charge = isCharged ? flagged(make("span.charge", ms(spent)), turn.overruns.includes(line)) : make("span.charge.soft", spent !== undefined && "0");
