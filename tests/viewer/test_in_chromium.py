@@ -78,6 +78,7 @@ async def test_a_saved_turn_shows_why_it_was_slow_without_the_network(real, tmp_
 @pytest.mark.parametrize("is_live", [False, True])
 async def test_the_page_and_the_command_agree_on_real_calls(real, tmp_path, capsys, monkeypatch, is_live):
     monkeypatch.setattr(routes, "ROWS_WITH_STEPS", 3)
+    monkeypatch.setattr(routes, "ADVISED_TURNS", 3)
     path = save(tmp_path / "a.jsonl", [*real, bare(endpoint=300, queue=80, llm=200, chunk=90, tool=70)])
     moves = [
         {"llm": 4},

@@ -39,7 +39,7 @@ def create_app(admission: Admission) -> Starlette:
             *carrier_routes(admission, access.sealer),
             *speech,
             *engine_routes(admission),
-            *viewer_routes(admission.settings, access.has_key),
+            *viewer_routes(admission.settings, access.has_key, lambda: admission.calls > 0),
             *web_routes(),
         ],
     )

@@ -26,7 +26,7 @@ from antiphon_app.report.turns import as_turn
 from antiphon_app.server.bodies import read_body
 from antiphon_app.server.json_limits import check_shape
 from antiphon_app.server.refusals import WRONG_KEY
-from antiphon_app.viewer.advice import sentence
+from antiphon_app.viewer.advice import Question, answer_aside, sentence
 from antiphon_app.viewer.document import document
 from antiphon_app.viewer.feed import MOST_TURNS, Feed, records_of_call
 from antiphon_app.viewer.page import page_pieces
@@ -41,8 +41,9 @@ HEADERS = {
 COOKIE = "antiphon_recordings"  # an audio element cannot send the key in a header
 MOST_VALUES = 60_000  # two for each file in a cursor
 ROWS_WITH_STEPS = 100  # steps are most of a row's cost, and are wanted only once a slider moves
-RECORDS_PER_STEP = 100
-ADVISED_TURNS = 40  # few, for the same reason
+# Work on a thread holds the interpreter, and so is kept short while calls are being paced.
+RECORDS_PER_STEP, RECORDS_PER_IDLE_STEP = 20, 200
+ADVISED_TURNS = 40
 
 Cursor = dict[str, Annotated[int, msgspec.Meta(ge=0)]]
 T = TypeVar("T")
@@ -61,7 +62,9 @@ class CallRequest(msgspec.Struct):
     form: Literal["json", "html", "toml"] = "json"
 
 
-def viewer_routes(settings: Settings, has_key: Callable[[Request], bool]) -> list[BaseRoute]:
+def viewer_routes(
+    settings: Settings, has_key: Callable[[Request], bool], has_calls: Callable[[], bool]
+) -> list[BaseRoute]:
     """Starlette runs the plain functions and the iterator on threads, which keeps the disk off the loop."""
     key = settings.server.api_key
     ticket = hmac.new(key.get_secret_value().encode(), COOKIE.encode(), "sha256").hexdigest() if key else ""
@@ -75,7 +78,7 @@ def viewer_routes(settings: Settings, has_key: Callable[[Request], bool]) -> lis
 
     async def turns(request: Request) -> Response:
         feed = Feed(folder, await _read(request, Cursor))
-        return streamed(_encode("records", feed.records(), lambda: about(feed)))
+        return streamed(_encode("records", feed.records(), lambda: about(feed), has_calls))
 
     async def rows(request: Request) -> Response:
         cursors = await _read(request, Cursors)
@@ -90,7 +93,7 @@ def viewer_routes(settings: Settings, has_key: Callable[[Request], bool]) -> lis
             ends = list(map(end_row, calls.ends()))
             return about(feed) | {"ends": ends, "cursor": Cursors(feed.cursor, calls.cursor)}
 
-        return streamed(_encode("rows", made, rest))
+        return streamed(_encode("rows", made, rest, has_calls))
 
     def about(feed: Feed) -> Record:
         news = {"cursor": feed.cursor, "skipped": feed.skipped, "has_newer_version": feed.has_newer_version}
@@ -109,14 +112,14 @@ def viewer_routes(settings: Settings, has_key: Callable[[Request], bool]) -> lis
 
     async def summary(request: Request) -> Response:
         """Advice on the turns that the page shows, which it names."""
-        wanted = await _read(request, set[str])
-        shown = itertools.islice(
-            (turn for turn, _ in Feed(folder, {}).turns() if turn.id in wanted), len(wanted)
-        )
+        question = Question(str(folder), await _read(request, set[str]), budget)
         async with advising:
-            return JSONResponse(
-                {"sentence": await run_in_threadpool(sentence, shown, budget)}, headers=HEADERS
+            advised = await (
+                answer_aside(question)
+                if len(question.turn_ids) > ADVISED_TURNS
+                else run_in_threadpool(question.answer)
             )
+        return JSONResponse({"sentence": advised}, headers=HEADERS)
 
     async def call(request: Request) -> Response:
         return await run_in_threadpool(answer, await _read(request, CallRequest))
@@ -180,11 +183,13 @@ async def _read(request: Request, kind: type[T]) -> T:
         raise HTTPException(400, f"That is not what the viewer sends ({error}).") from None
 
 
-def _encode(name: str, items: Iterator[Record], rest: Callable[[], Record]) -> Iterator[bytes]:
+def _encode(
+    name: str, items: Iterator[Record], rest: Callable[[], Record], has_calls: Callable[[], bool]
+) -> Iterator[bytes]:
     """An object with `items` under `name`, and then the fields of `rest`."""
     yield b'{"%s":[' % name.encode()
     comma = b""
-    while step := [msgspec.json.encode(item) for item in itertools.islice(items, RECORDS_PER_STEP)]:
-        yield comma + b",".join(step)
+    while step := list(itertools.islice(items, RECORDS_PER_STEP if has_calls() else RECORDS_PER_IDLE_STEP)):
+        yield comma + b",".join(map(msgspec.json.encode, step))
         comma = b","
     yield b"]," + msgspec.json.encode(rest()).removeprefix(b"{")

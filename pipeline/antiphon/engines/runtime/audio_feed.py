@@ -1,5 +1,6 @@
 """The audio of speech that is still going on."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 
 import numpy as np
@@ -48,3 +49,4 @@ class AudioFeed:
                 still_working()
                 count(len(piece := waiting[at : at + LONGEST_PIECE]))
                 yield piece
+                await asyncio.sleep(0)  # a backlog must not hold up other calls

@@ -1,4 +1,4 @@
-"""Keeps a connection warm for each call. None serves two calls, since a server may remember what it heard."""
+"""Keeps a connection warm for each call. Calls share none, since a server may remember what it heard."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -26,7 +26,7 @@ class _Place:
 
 class Pool:
     def __init__(self, connect: Callable[[], Awaitable[Connection]], outside_calls_share: bool) -> None:
-        """A request from outside any call gets a new connection, unless those share one."""
+        """Any other request, such as a fallback's, gets a new connection, unless those share one."""
         self._connect = connect
         self._places: dict[str | None, _Place] = {None: _Place()} if outside_calls_share else {}
         self._closing = Tasks()
