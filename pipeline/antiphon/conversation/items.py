@@ -30,8 +30,9 @@ class Item:
 
 def count_tokens(text: str) -> int:
     """Estimates a text's tokens. It errs high, since the model's tokeniser may be on another machine."""
-    digits = sum(map(str.isdigit, text))  # most tokenisers spend a token on each
-    return digits + (len(text.encode(errors="replace")) - digits + 2) // 3
+    encoded = text.encode(errors="replace")
+    others = len(encoded.translate(None, b"0123456789"))
+    return len(encoded) - others + (others + 2) // 3  # most tokenisers spend a token on each digit
 
 
 def estimate_tokens(message: Message) -> int:

@@ -28,3 +28,14 @@ def test_only_the_newest_question_is_given_the_clock(question, told):
 def test_other_questions_are_left_alone(question):
     messages = [*EARLIER, Message("user", question)]
     assert with_clock(messages, datetime.now()) == messages
+
+
+@pytest.mark.parametrize(
+    ("form", "is_told"),
+    [("What time is it? {0}", True), ("{0} What time is it?", True), ("{0} What time is it? {0}", False)],
+)
+def test_a_long_message_is_searched_only_at_its_ends_and_is_kept_whole(form, is_told):
+    text = form.format("Here is a passage. " * 500)
+    (asked,) = with_clock([Message("user", text)], datetime(2031, 12, 31, 0, 5))
+    assert asked.text.endswith(text)
+    assert ("12:05 AM" in asked.text) == is_told

@@ -9,6 +9,7 @@ import re
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from antiphon.engines.llm.excerpt import both_ends
 from antiphon.messages import Message
 
 _TIME = re.compile(
@@ -36,7 +37,7 @@ _OTHER_DAYS = {"tomorrow": ("is", 1), "yesterday": ("was", -1)}
 
 def with_clock(messages: list[Message], now: datetime) -> list[Message]:
     asked = max((at for at, message in enumerate(messages) if message.role == "user"), default=None)
-    if asked is None or not (facts := _facts(messages[asked].text.replace("’", "'"), now)):
+    if asked is None or not (facts := _facts(both_ends(messages[asked].text), now)):
         return messages
     question = replace(messages[asked], text=f"({' '.join(facts)}) {messages[asked].text}")
     return [*messages[:asked], question, *messages[asked + 1 :]]
@@ -53,7 +54,7 @@ def plain_time(text: str) -> str | None:
 
 
 def _facts(question: str, now: datetime) -> list[str]:
-    facts = []
+    question, facts = question.replace("’", "'"), []
     if _TIME.search(question):
         facts.append(f"The time now is {now.hour % 12 or 12}:{now:%M} {'AM' if now.hour < 12 else 'PM'}.")
     if _DATE.search(question):

@@ -69,7 +69,8 @@ class ChatFormat:
         return self.spell(prompt)
 
     def spell(self, text: str) -> list[int]:
-        tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        # Unlike `encode`, this lets the event loop run meanwhile.
+        tokens: list[int] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids
         return tokens
 
     def count_tokens(self, text: str) -> int:

@@ -6,6 +6,7 @@ from importlib.resources import files
 
 import numpy as np
 
+from antiphon.engines.llm.excerpt import both_ends
 from antiphon.engines.llm.steering.encoder import SentenceEncoder
 from antiphon.engines.protocols import ToolSpec
 
@@ -21,7 +22,7 @@ class Intents:
 
     def outside(self, text: str) -> float:
         """The log-odds that answering needs a device, an account, live news or an action."""
-        cues = sum(self._weights["cues"].get(cue, 0) for cue in cues_in(text))
+        cues = sum(self._weights["cues"].get(cue, 0) for cue in cues_in(both_ends(text)))
         return float(self._weights["bias"] + cues + np.dot(self._embed(text), self._weights["meaning"]))
 
     def similarity(self, text: str, other: str) -> float:

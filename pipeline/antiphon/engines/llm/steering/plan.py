@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from antiphon.engines.llm.clock import plain_time, without_clock
+from antiphon.engines.llm.excerpt import both_ends
 from antiphon.engines.llm.steering.intent import Intents
 from antiphon.engines.llm.steering.openings import abilities_if_asked, opening_for
 from antiphon.engines.protocols import ToolSpec
@@ -68,10 +69,10 @@ def plan_reply(messages: Sequence[Message], tools: Sequence[ToolSpec], intents: 
         and intents.outside(turn) > SURELY_OUTSIDE
         and not _was_told(messages, turn, intents)
     )
-    opening = opening_for(turn, messages) or (CANNOT if is_beyond_us else "")
+    opening = opening_for(both_ends(turn), messages) or (CANNOT if is_beyond_us else "")
     if opening and max(bearings.values(), default=0) < (BEARS_ON if opening != CANNOT else NO_CALL_BELOW):
         bias = -math.inf  # so that no step is spent on finding out
-    answer = abilities_if_asked(turn, tools) if is_plain else ""
+    answer = abilities_if_asked(both_ends(turn), tools) if is_plain else ""
     if time := plain_time(messages[-1].text):
         answer = f"It's {time}."  # the model now and then copies a digit wrongly
     return Plan(turn, request, bearings, follows, bias, opening, answer)
