@@ -169,7 +169,8 @@ async def test_a_stranger_is_not_shown_an_engines_error_nor_the_log_their_words(
     [
         ({}, 0, float("inf")),
         ({"call_cost": 0.02}, 0, 42.5),
-        ({"call_cost": 0.02, "loop_use": 0.85}, 20, 20),
+        ({"call_cost": 0.02, "loop_use": 0.85, "recent_calls": 20}, 20, 20),
+        ({"loop_use": 0.425, "recent_calls": 10}, 30, 20),  # a rush, whose cost has yet to show
         ({"lag_s": 0.05}, 12, 12),
         ({"lag_s": 0.05, "loop_use": 1}, 1, ALWAYS_TAKEN),
         ({"engine_use": 0.85}, 3, 3),

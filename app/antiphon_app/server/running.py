@@ -149,4 +149,4 @@ async def _answer_calls(admission: Admission, start: Start, ready: Callable[[], 
         async with telephone_ports(admission):
             admission.runtime = runtime
             ready()
-            await admission.load.watch(runtime.engines)
+            await admission.load.watch(runtime.engines, lambda: admission.calls)
