@@ -80,28 +80,27 @@ async def test_ctrl_c_or_a_second_signal_does_not_wait_for_the_drain(tmp_path, s
 
 
 async def test_it_serves_off_the_main_thread_until_it_is_cancelled(tmp_path):
-    port, started, closed = free_port(), threading.Event(), threading.Event()
+    port, closed = free_port(), threading.Event()
 
     @asynccontextmanager
     async def start(settings):
         async with start_runtime(settings) as assistant:
             try:
-                started.set()
                 yield assistant
             finally:
                 closed.set()
 
     async def run():
         nonlocal serving
-        serving = asyncio.create_task(serve(Admission(settings), start))
+        serving = asyncio.create_task(serve(admission, start))
         await asyncio.wait([serving])
 
     async with engine_server() as engines:
         given = [*remote_settings(engines.base_url), f"server.port={port}", f"traces.dir={tmp_path}"]
-        settings, serving = load_settings(overrides=given, environ={}), None
+        admission, serving = Admission(load_settings(overrides=given, environ={})), None
         thread = threading.Thread(target=asyncio.run, args=[run()], daemon=True)
         thread.start()
-        await eventually(started.is_set)
+        await eventually(lambda: admission.runtime)
         async with dialled(f"ws://127.0.0.1:{port}/v1/realtime") as client:
             assert await client.ask("Hello") == "completed"
             serving.get_loop().call_soon_threadsafe(serving.cancel)
