@@ -1,12 +1,15 @@
 import json
+from contextlib import closing
 
 import pytest
 
 from antiphon.engines.llm.steering.arguments import check_arguments, question_for
 from antiphon.engines.llm.steering.numbers import seconds_in
 from antiphon.engines.llm.steering.openings import opening_for
+from antiphon.engines.llm.steering.steered import CERTAIN_CALL, SteeredLlm
 from antiphon.engines.loader import OwnEngines, open_engines
 from antiphon.engines.protocols import ToolSpec
+from antiphon.engines.runtime.scheduler import Scheduler
 from antiphon.errors import RequestError
 from antiphon.messages import Message, ToolCall
 from antiphon_app.transports.realtime.session_config import read_session
@@ -122,3 +125,52 @@ async def test_the_default_model_holds_a_sensible_conversation():
         assert read_session({"instructions": "Be kind. " * 1200}, settings, engines)
         with pytest.raises(RequestError, match="instructions and tools take about"):
             read_session({"instructions": "Be kind. " * 4000}, settings, engines)
+
+
+class AboutEveryTool:
+    def bearing(self, text, spec):
+        return 0.6
+
+    def outside(self, text):
+        return 0.5
+
+
+class Inventor:
+    """Calls a tool only when it is left no choice."""
+
+    def __init__(self, call):
+        self.call, self.prefill = call, None
+
+    async def stream(self, messages, tools, opening="", call_bias=0):
+        yield self.call if call_bias >= CERTAIN_CALL else "Invented."
+
+
+@pytest.mark.parametrize(
+    ("spec", "earlier", "turn", "written", "is_called"),
+    [
+        (PARCEL, {"number": "4821"}, "Where is parcel 9,902?", {"number": "9902"}, True),
+        (TIMER, {"seconds": 300}, "Set a timer for ten minutes.", {"seconds": 10}, True),
+        (TABLE, {"name": "Li", "people": 4}, "Book one for two as well.", {"name": "Li", "people": 2}, True),
+        (
+            TABLE,
+            {"name": "Li", "people": 4},
+            "A table for four is ideal.",
+            {"name": "Li", "people": 4},
+            False,
+        ),
+        (TABLE, {"name": "Li", "people": 4}, "Was that table for 6?", {"name": "Li", "people": 6}, False),
+        (PARCEL, {"number": "4821"}, "I like getting parcels.", {"number": "777"}, False),
+    ],
+)
+async def test_a_tool_is_called_again_only_for_something_new(spec, earlier, turn, written, is_called):
+    messages = [
+        Message("user", f"Do it for {earlier}."),
+        Message("assistant", "", (ToolCall("1", spec.name, json.dumps(earlier)),)),
+        Message("tool", "Done.", answers="1"),
+        Message("assistant", "Done."),
+        Message("user", turn),
+    ]
+    with closing(Scheduler(1)) as scheduler:
+        llm = SteeredLlm(Inventor(ToolCall("2", spec.name, json.dumps(written))), AboutEveryTool(), scheduler)
+        (piece,) = [piece async for piece in llm.stream(messages, [spec])]
+    assert isinstance(piece, ToolCall) == is_called

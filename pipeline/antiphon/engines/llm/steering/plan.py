@@ -17,15 +17,16 @@ OUTSIDE_WEIGHT, OUTSIDE_RANGE = 0.06, (-4, 2.5)
 NO_CALL_BELOW = 0.1
 NEUTRAL_PULL = 0.2
 BIAS_PER_PULL, STRONGEST_BIAS = 25, 6  # added to the logit of the token that opens a call
-BEARS_ON = 0.36
+BEARS_ON, SURELY_BEARS_ON = 0.36, 0.5
 
 CANNOT = "Sorry, I can't"
-SURELY_OUTSIDE = 0.75
+HARDLY_OUTSIDE, SURELY_OUTSIDE = -1, 0.75
 LONGEST_PLAIN_INSTRUCTIONS = 300  # characters; longer ones may well hold the answer
 ALREADY_TOLD = 0.45  # the similarity of a statement that may answer the turn
 STATEMENTS_READ = 12
 
 _REFERS_BACK = re.compile(r"\b(another|again|same|as well|too)\b", re.IGNORECASE)
+_LOOKS_BACK = re.compile(r"\b(was|were|did|had|thank(s| you) for)\b|^(is|are|has|have|does)\b", re.IGNORECASE)
 _IS_NOT_AN_ORDER = re.compile(
     r"\b(don't|do not|never|not|no|forget it|why|if)\b|^how (do|can|does)", re.IGNORECASE
 )
@@ -40,6 +41,7 @@ class Plan:
     call_bias: float
     opening: str  # for a reply in words
     answer: str  # the whole reply, where that needs no model
+    is_asked_again: bool = False  # it seems to want a tool that this conversation has already called
 
 
 def plan_reply(messages: Sequence[Message], tools: Sequence[ToolSpec], intents: Intents) -> Plan:
@@ -75,7 +77,14 @@ def plan_reply(messages: Sequence[Message], tools: Sequence[ToolSpec], intents: 
     answer = abilities_if_asked(both_ends(turn), tools) if is_plain else ""
     if time := plain_time(messages[-1].text):
         answer = f"It's {time}."  # the model now and then copies a digit wrongly
-    return Plan(turn, request, bearings, follows, bias, opening, answer)
+    used = {call.name for message in messages for call in message.tool_calls}
+    is_asked_again = (
+        bias > 0
+        and any(bearings.get(name, 0) >= SURELY_BEARS_ON for name in used)
+        and intents.outside(turn) > HARDLY_OUTSIDE
+        and not _LOOKS_BACK.search(both_ends(turn))
+    )
+    return Plan(turn, request, bearings, follows, bias, opening, answer, is_asked_again)
 
 
 def _pull(text: str, tools: Sequence[ToolSpec], intents: Intents) -> float:

@@ -1,6 +1,8 @@
 """The embedded LLM, with its calls checked and its limits admitted."""
 
+import json
 import math
+import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -9,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from antiphon.engines.llm.steering.arguments import check_arguments, question_for
 from antiphon.engines.llm.steering.intent import Intents
+from antiphon.engines.llm.steering.numbers import in_digits, seconds_in
 from antiphon.engines.llm.steering.plan import BEARS_ON, CANNOT, Plan, plan_reply
 from antiphon.engines.protocols import ToolSpec
 from antiphon.engines.runtime.job import note
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 COULD_NOT = "Sorry, I couldn't"  # or the model makes up the result that a failed tool did not give
 FAINT_BEARING = 0.12  # enough for a tool whose argument is in the turn
+CERTAIN_CALL = 100  # added to the logit of the token that opens one
 
 
 class SteeredLlm:
@@ -35,10 +39,17 @@ class SteeredLlm:
         plan = await self._scheduler.run(partial(plan_reply, messages, tools, self._intents))
         if messages[-1].role != "user":  # a tool has answered, so the reply is about that
             has_failed = messages[-1].role == "tool" and messages[-1].text.startswith("Error:")
-            plan = replace(plan, call_bias=0, opening=COULD_NOT if has_failed else "", answer="")
+            plan = replace(
+                plan, call_bias=0, opening=COULD_NOT if has_failed else "", answer="", is_asked_again=False
+            )
         if plan.answer:
             note(steered="answered")
             yield plan.answer
+            return
+        if plan.is_asked_again and (calls := await self._new_calls(plan, messages, tools)):
+            note(steered="called again")
+            for call in calls:
+                yield call
             return
         has_replied = False
         if tools and plan.call_bias > -math.inf:
@@ -57,6 +68,41 @@ class SteeredLlm:
             async with aclosing(self._llm.stream(messages, tools, plan.opening, -math.inf)) as pieces:
                 async for piece in pieces:
                     yield piece
+
+    async def _new_calls(
+        self, plan: Plan, messages: Sequence[Message], tools: Sequence[ToolSpec]
+    ) -> list[ToolCall]:
+        """Makes the model write calls, and keeps those that ask for something new.
+
+        Once it has seen a tool's answer, it would rather invent the next one than call the tool again.
+        """
+        calls = []
+        async with aclosing(self._llm.stream(messages, tools, call_bias=CERTAIN_CALL)) as pieces:
+            async for piece in pieces:
+                if isinstance(piece, ToolCall):
+                    call = _vetted(piece, plan, messages, tools)
+                    if not (isinstance(call, ToolCall) and _is_new(call, plan.turn, messages)):
+                        break
+                    calls.append(call)
+                elif piece.strip():
+                    break
+        return calls
+
+
+def _is_new(call: ToolCall, turn: str, messages: Sequence[Message]) -> bool:
+    """Whether it gives its tool a new value from `turn`. Speaking of a booking must not make another."""
+    earlier = [made for message in messages for made in message.tool_calls if made.name == call.name]
+    had = set().union(*map(_value_words, earlier))
+    said = _words(in_digits(turn)) | ({f"{seconds:.0f}"} if (seconds := seconds_in(turn)) else set())
+    return bool((_value_words(call) - had) & said)
+
+
+def _value_words(call: ToolCall) -> set[str]:
+    return _words(" ".join(map(str, json.loads(call.arguments).values()))) if call.is_well_formed else set()
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower().replace(",", "")))
 
 
 def _vetted(
