@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import socket
 import subprocess
 import sys
 import time
@@ -15,6 +14,7 @@ import pytest
 from antiphon import Assistant
 from antiphon_app.terminal.dialling import call_url
 from antiphon_app.terminal.typed import hold_typed_call
+from tests.server.clients import free_port
 from tests.support.server import running_server
 from tests.test_docs import PAGES, ROOT
 
@@ -48,8 +48,7 @@ def is_ready(port):
 @pytest.mark.models
 def test_the_readmes_sample_serves_a_call_with_its_tool_on_the_default_models(tmp_path, capsys):
     (sample,) = samples_in(ROOT / "README.md")
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
+    port = free_port()
     given = os.environ | {"ANTIPHON_SERVER__PORT": str(port), "ANTIPHON_TURN__MODEL": ""}
     with subprocess.Popen([sys.executable, "-c", sample], cwd=tmp_path, env=given) as program:
         try:

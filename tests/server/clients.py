@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import socket
 import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
@@ -15,6 +14,8 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from antiphon.audio.pcm import CALL_RATE, silence, to_pcm16
+from antiphon.settings import ServerSettings
+from antiphon_app.server.sockets.listening import spare_port
 from tests.support.server import remote_settings
 from tests.support.voices import hum
 
@@ -113,8 +114,7 @@ async def eventually(condition):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    return spare_port(ServerSettings())
 
 
 @dataclass

@@ -14,7 +14,7 @@ from antiphon.errors import ConfigError
 from antiphon.settings import ServerSettings, Settings
 from antiphon_app.cluster.local_ray import local_ray
 from antiphon_app.cluster.scale import ReplicaScale
-from antiphon_app.server.sockets.listening import listen, refuse_to_stand_open
+from antiphon_app.server.sockets.listening import listen, refuse_to_stand_open, spare_port
 
 log = structlog.get_logger()
 
@@ -51,5 +51,5 @@ def _checked(server: ServerSettings, allow_no_key: bool) -> ServerSettings:
         log.warning("the cluster serves plain HTTP, whatever server.tls_cert says; put a TLS proxy before it")
     server = server.model_copy(update={"allow_no_key": server.allow_no_key or allow_no_key})
     refuse_to_stand_open(server)
-    with listen(server) as listener:
-        return server.model_copy(update={"port": listener.getsockname()[1]})
+    listen(server).close()
+    return server.model_copy(update={"port": server.port or spare_port(server)})

@@ -1,6 +1,7 @@
 """Opens the server's port, unless that would leave it open to anyone."""
 
 import ipaddress
+import secrets
 import socket
 import sys
 from contextlib import suppress
@@ -10,6 +11,8 @@ from antiphon.settings import ServerSettings
 
 BACKLOG = 2048
 MOST_DESCRIPTORS = 65_536
+SPARE_PORTS = range(20_000, 32_768)  # above Ray's workers', and below those that systems hand out
+SPARE_PORT_TRIES = 20
 
 
 def is_loopback(host: str) -> bool:
@@ -39,6 +42,15 @@ def listen(settings: ServerSettings) -> socket.socket:
     # Connections inherit this. Without it a 20 ms packet can wait 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def spare_port(settings: ServerSettings) -> int:
+    """A free port to open later. One from port 0 could meanwhile be given to any new socket."""
+    for _ in range(SPARE_PORT_TRIES):
+        port = secrets.choice(SPARE_PORTS)
+        with suppress(ConfigError), listen(settings.model_copy(update={"port": port})):
+            return port
+    raise ConfigError(f"found no free port on {settings.host}; choose another --host, or name a --port")
 
 
 def address_of(settings: ServerSettings, listener: socket.socket) -> str:
