@@ -70,6 +70,18 @@ async def test_they_share_limits_secrets_metrics_and_traces_and_outlive_each_oth
         assert "is being replaced" in await server.log()
 
 
+async def test_while_it_drains_no_caller_is_handed_to_a_worker_that_is_exiting(tmp_path):
+    async with (
+        engine_server() as engines,
+        gateway(engines, tmp_path, "server.workers=2", "server.drain_s=600") as server,
+        dialled(server.url) as client,
+    ):
+        assert await client.ask("Hello") == "completed"
+        server.process.terminate()
+        while len(workers_of(server)) == 2:
+            assert await refusal_of(server.url) == (503, "server_stopping")
+
+
 async def test_speech_can_be_rejoined_through_any_worker_and_none_outlives_the_supervisor(tmp_path):
     async with (
         engine_server() as engines,

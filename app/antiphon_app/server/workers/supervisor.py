@@ -98,7 +98,10 @@ class _Worker:
         self.row.calls, self.row.is_ready, self.row.is_full = 0, False, False
         return said.decode(errors="replace")
 
-    def rank(self) -> tuple[bool, bool, int]:
+    def rank(self, is_stopping: bool) -> tuple[bool, bool, int]:
+        """The lowest gets the next connection."""
+        if is_stopping:  # one with no calls is about to exit, and would drop it unanswered
+            return not self.row.calls, not self.row.is_answering, -self.row.calls
         while self.handed_at and self.handed_at[0] < time.monotonic() - COUNTED_AFTER_S:
             self.handed_at.popleft()
         return not self.row.is_answering, self.row.is_full, self.row.calls + len(self.handed_at)
@@ -133,10 +136,11 @@ class _Supervisor:
                     for worker in self._workers:
                         self._look_after(worker)
                     self._announce()
-                    if selector.select(CHECK_EVERY_S):
-                        self._hand_over()
+                    has_connection = selector.select(CHECK_EVERY_S)
                     while self._signals:
                         self._stop(self._signals.popleft())
+                    if has_connection:
+                        self._hand_over()
         finally:
             self._stop_the_rest()
 
@@ -146,7 +150,7 @@ class _Supervisor:
         except OSError:
             return
         with connection:
-            for worker in sorted(self._running, key=_Worker.rank):
+            for worker in sorted(self._running, key=lambda worker: worker.rank(self._kills_at is not None)):
                 if worker.tell(CONNECTION, connection.fileno()):
                     worker.handed_at.append(time.monotonic())
                     return
