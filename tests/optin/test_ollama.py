@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import socket
 import subprocess
 import time
 
@@ -17,6 +16,7 @@ from antiphon.engines.remote import discovery
 from antiphon.engines.runtime.store import Source
 from antiphon.messages import Message, ToolCall
 from tests.optin.test_llm_servers import weather_in
+from tests.server.clients import free_port
 from tests.support.caller import call
 from tests.support.fakes import FakeAsr, FakeTts
 
@@ -42,8 +42,7 @@ WEATHER = ToolSpec("weather", "Get the weather in a city.", {"type": "object", "
 def ollama(tmp_path_factory):
     """Runs Ollama's own commands against the server, whose address is `.host`."""
     folder = tmp_path_factory.mktemp("ollama")
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        host = f"127.0.0.1:{unused.getsockname()[1]}"
+    host = f"127.0.0.1:{free_port()}"
     given = {"HOST": host, "CONTEXT_LENGTH": CONTEXT, "KEEP_ALIVE": "4s", "NO_CLOUD": 1}
     environment = (
         os.environ | {"HOME": str(folder)} | {f"OLLAMA_{key}": str(value) for key, value in given.items()}

@@ -100,10 +100,10 @@ class _Worker:
 
     def rank(self, is_stopping: bool) -> tuple[bool, bool, int]:
         """The lowest gets the next connection."""
-        if is_stopping:  # one with no calls is about to exit, and would drop it unanswered
-            return not self.row.calls, not self.row.is_answering, -self.row.calls
         while self.handed_at and self.handed_at[0] < time.monotonic() - COUNTED_AFTER_S:
             self.handed_at.popleft()
+        if is_stopping:  # one with no calls is about to exit, and would drop it unanswered
+            return not self.row.calls, not self.row.is_answering, -self.row.calls
         return not self.row.is_answering, self.row.is_full, self.row.calls + len(self.handed_at)
 
 

@@ -56,9 +56,10 @@ def plan_reply(messages: Sequence[Message], tools: Sequence[ToolSpec], intents: 
         if _pull(messages[at].text, tools, intents) >= BEARS_ON > _pull(turn, tools, intents) - 0.1:
             request = " ".join(without_clock(messages[one].text) for one in asked if one >= at)
             break
+    excerpt, outside = both_ends(turn), intents.outside(turn)
     bearings = {tool.name: intents.bearing(request, tool) for tool in tools}
     pull, is_near = _pull(request, tools, intents), max(bearings.values(), default=0) >= BEARS_ON
-    if pull < NO_CALL_BELOW and not (follows and intents.outside(turn) > OUTSIDE_RANGE[0]):
+    if pull < NO_CALL_BELOW and not (follows and outside > OUTSIDE_RANGE[0]):
         bias = -math.inf
     elif is_near and not _IS_NOT_AN_ORDER.search(turn.replace("’", "'")):
         bias = min(max(pull - NEUTRAL_PULL, 0) * BIAS_PER_PULL, STRONGEST_BIAS)
@@ -68,21 +69,21 @@ def plan_reply(messages: Sequence[Message], tools: Sequence[ToolSpec], intents: 
     is_beyond_us = (
         is_plain
         and not (is_near or (follows and _REFERS_BACK.search(turn)))
-        and intents.outside(turn) > SURELY_OUTSIDE
+        and outside > SURELY_OUTSIDE
         and not _was_told(messages, turn, intents)
     )
-    opening = opening_for(both_ends(turn), messages) or (CANNOT if is_beyond_us else "")
+    opening = opening_for(excerpt, messages) or (CANNOT if is_beyond_us else "")
     if opening and max(bearings.values(), default=0) < (BEARS_ON if opening != CANNOT else NO_CALL_BELOW):
         bias = -math.inf  # so that no step is spent on finding out
-    answer = abilities_if_asked(both_ends(turn), tools) if is_plain else ""
+    answer = abilities_if_asked(excerpt, tools) if is_plain else ""
     if time := plain_time(messages[-1].text):
         answer = f"It's {time}."  # the model now and then copies a digit wrongly
     used = {call.name for message in messages for call in message.tool_calls}
     is_asked_again = (
         bias > 0
         and any(bearings.get(name, 0) >= SURELY_BEARS_ON for name in used)
-        and intents.outside(turn) > HARDLY_OUTSIDE
-        and not _LOOKS_BACK.search(both_ends(turn))
+        and outside > HARDLY_OUTSIDE
+        and not _LOOKS_BACK.search(excerpt)
     )
     return Plan(turn, request, bearings, follows, bias, opening, answer, is_asked_again)
 
